@@ -4,6 +4,8 @@
 #include "api/files/pins_file.h"
 #include "api/files/plan_file.h"
 #include "api/files/plan_settings.h"
+#include "api/json/training_json.h"
+#include "core/support/limits.h"
 #include "core/support/text.h"
 #include "core/support/yaml_file.h"
 #include "registry/plugin_library.h"
@@ -25,6 +27,24 @@ std::int64_t memory_from(const Json& value) {
                   [&] { return parse_bytes(value.is_string() ? value.get<std::string>() : dump_json(value)); });
 }
 
+void read_stages(const Json& stages, Job& job) {
+  Request& request = job.request;
+  if (stages == "search") {
+    if (!job.devices) refuse("stages can be searched only for a number of devices");
+    request.may_stage = true;
+    return;
+  }
+  if (!stages.is_object()) refuse("stages must be \"search\", or give for each weight the stages that may read it");
+  if (!request.recipe || request.recipe->pp.value_or(1) == 1) refuse("weights' stages need a recipe with pp above 1");
+  for (const auto& [name, numbers] : stages.items()) {
+    std::vector<std::int32_t>& own = request.stage_pins[name];
+    for (const std::int64_t stage : integers_from(numbers, "the stages of " + in_quotes(name))) {
+      if (stage < 0 || stage >= kMaxNodes) refuse("{} cannot be on stage {}", in_quotes(name), stage);
+      own.push_back(static_cast<std::int32_t>(stage));
+    }
+  }
+}
+
 MeshSearch search(const Job& job, const Graph& graph, const Registry& registry) {
   const BoundGraph bound = bind_graph(graph, registry, job.request.dims, job.request.dynamic);
   if (job.request.recipe) return plan_for_recipe(bound, job.devices, job.request);
@@ -33,12 +53,14 @@ MeshSearch search(const Job& job, const Graph& graph, const Registry& registry) 
 }
 
 void add_warnings(Plan& plan) {
-  Stage& stage = plan.stages.front();
+  Stage& stage = plan.whole;
   std::vector<std::string>& warnings = stage.task.graph.warnings;
-  std::ranges::move(unused_links(plan.request.cluster, stage.task.machine.mesh()), std::back_inserter(warnings));
-  if (stage.estimate.memory.peak_bytes > plan.request.memory_limit()) {
+  Cluster cluster = plan.request.cluster;
+  if (plan.pipeline) cluster.axis_links.erase("pp");
+  std::ranges::move(unused_links(cluster, stage.task.machine.mesh()), std::back_inserter(warnings));
+  if (plan.estimate().memory.peak_bytes > plan.request.memory_limit()) {
     warnings.push_back(fmt::format("the plan's peak of {} is above its limit of {}",
-                                   bytes_text(stage.estimate.memory.peak_bytes),
+                                   bytes_text(plan.estimate().memory.peak_bytes),
                                    bytes_text(plan.request.memory_limit())));
   }
 }
@@ -53,7 +75,7 @@ Cluster cluster_from(const Json& value) {
 Job job_from(const Json& json, const Cluster& cluster) {
   allow_keys(json, "the request",
              {"mesh", "devices", "recipe", "from", "pins", "pin_files", "dims", "dynamic", "carry", "cluster", "memory",
-              "training", "even", "seconds"});
+              "training", "even", "seconds", "stages", "choices", "paired"});
   Job job;
   if (const Json* mesh = find_field(json, "mesh")) job.mesh = mesh_from(*mesh);
   if (const Json* devices = find_field(json, "devices")) job.devices = integer_from(*devices, "devices");
@@ -71,6 +93,9 @@ Job job_from(const Json& json, const Cluster& cluster) {
   read_workload(json, request);
   if (const Json* memory = find_field(json, "memory")) request.memory = memory_from(*memory);
   request.even_only = flag_field(json, "even", false);
+  request.may_pair = flag_field(json, "paired", false);
+  request.choices = choices_from(object_field(json, "choices"));
+  if (const Json* stages = find_field(json, "stages")) read_stages(*stages, job);
   if (find_field(json, "seconds")) request.solver.seconds = std::min(number_field(json, "seconds"), 1e7);
   return job;
 }
@@ -81,7 +106,7 @@ MeshSearch run_job(const Job& job, const Graph& graph, const std::string& name, 
                      : name.empty() ? find()
                                     : at_place([&] { return name; }, find);
   add_warnings(found.best);
-  for (const std::string& warning : found.best.stages.front().task.graph.warnings) job.request.log.warn("{}", warning);
+  for (const std::string& warning : found.best.whole.task.graph.warnings) job.request.log.warn("{}", warning);
   return found;
 }
 

@@ -1,5 +1,6 @@
 #include "cli/exec_python.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -24,6 +25,19 @@ std::string python_program() {
 }
 
 }  // namespace
+
+bool plans_by_name(std::span<char*> words) {
+  if (words.size() < 2 || words[0] != std::string_view("plan")) return false;
+  const auto has_option = [&](std::string_view name) {
+    return std::ranges::any_of(words, [&](std::string_view word) { return word.substr(0, word.find('=')) == name; });
+  };
+  const std::filesystem::path model = words[1];
+  if (model.extension() == ".onnx" || model.extension() == ".mindir") return false;
+  std::error_code error;
+  const bool is_name = words[1][0] != '-' && !std::filesystem::exists(model, error) && !has_option("--mesh");
+  return is_name || has_option("--batch") || model.filename() == "config.json" ||
+         std::filesystem::exists(model / "config.json", error);
+}
 
 void exec_python(std::span<char*> words) {
   std::string path = install_prefix() / "share/shardwright/python";

@@ -68,6 +68,7 @@ class Program {
   int run(int argc, char** argv) {
     try {
       if (argc == 1 || (argc == 2 && argv[1] == std::string_view("help"))) throw CLI::CallForHelp();
+      if (plans_by_name({argv + 1, argv + argc})) exec_python({argv + 1, argv + argc});
       check_spelling(app_, Words(argv + 1, argv + argc));
       if (argc > 1 && argv[1][0] != '-' && app_.get_subcommand(argv[1])->get_group() == kInPython)
         exec_python({argv + 1, argv + argc});
@@ -159,7 +160,7 @@ class Program {
     command.add_option("--report", plan_.report, "Write a page about the plan to this HTML file")->type_name("FILE");
     command.add_option("--step", plan_.step, "Write the training step's program to this text file")->type_name("FILE");
     command.footer(
-        "Example:\n  shardwright plan model.onnx --mesh dp=2,tp=4 --pin 'input_ids=[dp, _]' --emit programs");
+        "Example:\n  shardwright plan model.onnx --mesh dp=2,tp=4 --pin 'input_ids=[dp, _]' --emit programs\n\nFor a Hugging Face name, folder or config.json, which has options of its own:\n  shardwright plan config.json --devices 64 --batch 512 --length 8192");
   }
 
   void add_explain() {

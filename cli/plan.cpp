@@ -61,6 +61,8 @@ MeshSearch search(const CommonOptions& common, const PlanOptions& options, const
   job.request = request_from(common, options);
   job.request.overhead = onnx::overhead_of(model);
   job.request.log = {send_log};
+  job.request.may_stage = true;
+  if (!options.emit.empty()) job.request.choices.values["virtual_stages"] = {1};  // No others can be emitted.
   SearchMonitor monitor;
   job.request.solver = monitor.options(options.seconds);
   return run_job(job, model.graph(), options.model.path, registry);
@@ -76,7 +78,7 @@ int plan(const CommonOptions& common, const PlanOptions& options) {
                 model.graph().nodes.size());
   check_outputs(common, options, model);
   const auto [found, trials] = search(common, options, model, registry);
-  const Stage& stage = found.stages.front();
+  const Stage& stage = found.whole;
   if (found.request.training && !options.emit.empty()) spdlog::warn("the programs are the forward pass only");
   const auto tiling = options.soc ? std::optional(tile_stage(registry, stage, *options.soc)) : std::nullopt;
   write_outputs(options, model, found);
@@ -94,7 +96,7 @@ int plan(const CommonOptions& common, const PlanOptions& options) {
   if (!options.report.empty()) fmt::print("Wrote the report to {}\n", options.report);
   if (!options.step.empty()) fmt::print("Wrote the step's program to {}\n", options.step);
   if (!options.emit.empty())
-    fmt::print("Wrote {} programs and their manifest to {}\n", stage.task.machine.mesh().devices(), options.emit);
+    fmt::print("Wrote {} programs and their manifest to {}\n", stage.task.machine.mesh().devices() * stage.task.pipelining.ranks, options.emit);
   return kDone;
 }
 

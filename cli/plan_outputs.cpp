@@ -6,7 +6,8 @@
 #include "core/support/refusal.h"
 #include "core/support/yaml_file.h"
 #include "hosts/onnx/emit.h"
-#include "hosts/onnx/emit_stage.h"
+#include "hosts/onnx/emit_plan.h"
+#include "planner/stages.h"
 
 namespace shardwright::cli {
 namespace {
@@ -25,6 +26,14 @@ void check_output(const fs::path& path, const std::vector<fs::path>& inputs, con
     refuse("writing {} would overwrite the programs", path.string());
   if (!are_same(folder, programs) && !fs::is_directory(folder))
     refuse("cannot write {}: there is no folder {}", path.string(), folder.string());
+}
+
+std::string steps_text(const Plan& plan) {
+  if (!plan.pipeline) return step_to_text(plan.whole);
+  std::string text;
+  for (std::int32_t stage = 0; stage < plan.pipeline->partition.size(); ++stage)
+    text += fmt::format("{}stage {}\n{}", stage == 0 ? "" : "\n", stage, step_to_text(stage_of(plan, stage)));
+  return text;
 }
 
 }  // namespace
@@ -48,13 +57,13 @@ void check_outputs(const CommonOptions& common, const PlanOptions& options, cons
 
 void write_outputs(const PlanOptions& options, const onnx::Model& model, const Plan& plan) {
   // Files are staged before the programs replace earlier ones, unless the programs' folder is new and may hold them.
-  const auto emit = [&] { onnx::emit_stage(model, plan.stages.front(), options.emit); };
+  const auto emit = [&] { onnx::emit_plan(model, plan, options.emit); };
   const auto is_in_new_folder = [](const fs::path& path) {
     return !path.empty() && !fs::exists(resolved(path).parent_path());
   };
   const bool emits_first =
       is_in_new_folder(options.output) || is_in_new_folder(options.report) || is_in_new_folder(options.step);
-  const std::string step = options.step.empty() ? "" : step_to_text(plan.stages.front());
+  const std::string step = options.step.empty() ? "" : steps_text(plan);
   if (!options.emit.empty() && emits_first) emit();
   std::vector<StagedFile> files;
   if (!options.output.empty()) files.push_back(staged_plan(plan, options.output, options.model.path));

@@ -3,6 +3,8 @@
 #include "core/support/limits.h"
 #include "core/support/refusal.h"
 #include "core/support/text.h"
+#include "planner/pipeline/cut.h"
+#include "planner/stages.h"
 
 namespace shardwright {
 namespace {
@@ -42,47 +44,102 @@ MeshPlanner::MeshPlanner(const BoundGraph& bound, const Mesh& mesh, const Reques
   task_.log.debug("they fall into {} classes", candidates_.classes.size());
 }
 
+MeshPlanner::MeshPlanner(const BoundGraph& bound, const Degrees& degrees, const Request& request)
+    : request_(request), task_(make_task(bound, mesh_of(degrees), request, {}, static_cast<std::int32_t>(degrees.pp))) {
+  if (degrees.pp > 1) blocks_ = find_blocks(task_);
+  SearchSpace space = search_space_of(task_, request);
+  space.stripes = degrees.cp;
+  if (task_.machine.mesh().axes().size() > 2) {
+    space.any_order = false;
+    space.unevenness = std::min(space.unevenness, task_.pins.empty() ? Unevenness::single : Unevenness::any);
+  }
+  candidates_ = find_candidates(task_, space);
+}
+
+StepSearch MeshPlanner::step_search() const {
+  return {task_, candidates_, request_.memory_limit(), request_.solver, request_.choices, blocks_ ? &*blocks_ : nullptr};
+}
+
 Plan MeshPlanner::plan_from(const StepFound& found) const {
   Assignment assignment = *found.trial.layouts;
   assignment.step = found.trial.options;
-  SearchResult result = realise(task_, std::move(assignment));
-  result.lower_bound_seconds = std::min(found.lower_bound_seconds, result.estimate.seconds());
-  Plan plan = plan_of(task_, std::move(result), request_);
+  Plan plan = plan_of(task_, realise(task_, std::move(assignment)), request_);
+  if (blocks_) {
+    const std::int32_t stages = task_.pipelining.ranks * found.trial.options.virtual_stages;
+    add_pipeline(plan, blocks_->is_anchored, cut_stages(task_, blocks_->blocks, stages));
+  }
+  plan.lower_bound_seconds = std::min(found.lower_bound_seconds, plan.estimate().seconds());
   plan.recipe = found.recipe;
   return plan;
 }
 
-Plan MeshPlanner::best_plan(const std::vector<RecipeAxes>& ways) {
+// The layouts are searched for the whole graph, within the memory of all the stages' devices. A stage may have more
+// than its share, so that limit is lowered until each fits.
+Plan MeshPlanner::inference_plan(const Candidates& candidates, std::int32_t virtual_stages) const {
   const std::int64_t limit = request_.memory_limit();
-  if (!task_.load) return plan_of(task_, search(task_, candidates_, limit, request_.solver), request_);
-  StepSearch step_search(task_, candidates_, limit, request_.solver);
+  if (!blocks_) return plan_of(task_, search(task_, candidates, limit, request_.solver), request_);
+  const std::int32_t ranks = task_.pipelining.ranks;
+  std::optional<Plan> best;
+  for (const double share : {1.0, 0.8, 0.5}) {
+    const double all = std::min(share * ranks * static_cast<double>(limit), 1e18);
+    SearchResult found = search(task_, candidates, static_cast<std::int64_t>(all), request_.solver);
+    found.assignment.step.virtual_stages = virtual_stages;
+    if (best) found.lower_bound_seconds = best->lower_bound_seconds;
+    Plan plan = plan_of(task_, std::move(found), request_);
+    for (const Balance balance : {Balance::time, Balance::weights}) {
+      add_pipeline(plan, blocks_->is_anchored, cut_stages(task_, blocks_->blocks, ranks * virtual_stages, balance));
+      if (fits(plan)) return plan;
+      if (!best || is_better(plan, *best)) best = plan;
+    }
+    if (plan.whole.estimate.memory.peak_bytes > static_cast<std::int64_t>(all)) break;
+  }
+  return std::move(*best);
+}
+
+std::optional<Plan> MeshPlanner::best_plan(const std::vector<RecipeAxes>& ways, double to_beat) {
+  if (!task_.load) return inference_plan(candidates_);
+  StepSearch steps = step_search();
   // Pins may be what a recipe rules out, and the plan would then bear a recipe's name that it does not follow.
   const bool has_recipes = !task_.load->is_mirrored() && task_.pins.empty();
-  const StepFound recipe = has_recipes ? step_search.best_recipe(ways, {}) : StepFound();
-  Plan plan = plan_from(step_search.best_plan(recipe));
-  if (step_search.trials().fits(recipe.trial))
+  const StepFound recipe = has_recipes ? steps.best_recipe(ways, {}) : StepFound();
+  const StepFound found = steps.best_plan(recipe, to_beat);
+  if (!steps.trials().fits(found.trial) && found.lower_bound_seconds >= to_beat) return std::nullopt;
+  Plan plan = plan_from(found);
+  if (steps.trials().fits(recipe.trial))
     plan.best_recipe = {recipe.recipe, recipe.trial.seconds(), recipe.trial.peak.bytes};
   return plan;
 }
 
+std::optional<Baseline> MeshPlanner::likely_recipe(const RecipeAxes& axes, const Recipe& recipe) {
+  if (!task_.load) return baseline_of(inference_recipe(axes, recipe));
+  const auto [trial, bound, found] = step_search().likely_recipe(axes, recipe);
+  return found ? std::optional(Baseline{found, trial.seconds(), trial.peak.bytes}) : std::nullopt;
+}
+
+std::optional<Plan> MeshPlanner::beyond_recipe(const Plan& recipe) {
+  const StepFound found = step_search().beyond_recipe(recipe.whole.assignment, *recipe.recipe);
+  return found.recipe ? std::nullopt : std::optional(plan_from(found));
+}
+
 std::optional<Plan> MeshPlanner::best_recipe(const RecipeAxes& axes, const Recipe& recipe) {
   if (!task_.load) return inference_recipe(axes, recipe);
-  const StepFound found =
-      StepSearch(task_, candidates_, request_.memory_limit(), request_.solver).best_recipe({axes}, recipe);
+  const StepFound found = step_search().best_recipe({axes}, recipe);
   return found.recipe ? std::optional(plan_from(found)) : std::nullopt;
 }
 
 Plan MeshPlanner::inference_recipe(const RecipeAxes& axes, const Recipe& recipe) const {
   const RecipeConstraints constraints(task_);
-  const std::int64_t dp = group_size(axes.dp), tp = group_size(axes.tp), sequence = sequence_of(task_.graph);
+  const auto virtual_stages = static_cast<std::int32_t>(recipe.virtual_stages.value_or(1));
   std::optional<Plan> best;
   double bound = std::numeric_limits<double>::infinity();
   for (const bool sequence_parallel : {false, true}) {
-    const bool is_possible = !sequence_parallel || (tp > 1 && sequence > 1 && sequence % tp == 0);
+    const bool is_possible = !sequence_parallel || may_split_sequence(task_, axes);
     if (recipe.sequence_parallel ? sequence_parallel != *recipe.sequence_parallel : !is_possible) continue;
     const Candidates own = constraints.narrowed(candidates_, axes, 0, sequence_parallel);
-    Plan plan = plan_of(task_, search(task_, own, request_.memory_limit(), request_.solver), request_);
-    plan.recipe = {.dp = dp, .cp = 1, .tp = tp, .pp = 1, .ep = 1, .sequence_parallel = sequence_parallel};
+    Plan plan = inference_plan(own, virtual_stages);
+    plan.recipe = counts_of(task_, axes);
+    plan.recipe->sequence_parallel = sequence_parallel;
+    if (virtual_stages > 1) plan.recipe->virtual_stages = virtual_stages;
     bound = std::min(bound, plan.lower_bound_seconds);
     if (!best || is_better(plan, *best)) best = std::move(plan);
   }
@@ -95,6 +152,7 @@ std::optional<Baseline> MeshPlanner::one_device() const {
   Task alone = task_;
   alone.machine = Machine(Mesh({{"dp", 1}}), request_.cluster);
   alone.pins.clear();
+  alone.pipelining = {};
   const Trial trial = best_on_one_device(alone, held_counts(candidates_.held), request_.memory_limit());
   return Baseline{std::nullopt, trial.seconds(), trial.peak.bytes};
 }
@@ -103,25 +161,24 @@ Plan plan_of(Task task, SearchResult found, Request request) {
   // The callbacks need not outlive the search.
   request.solver = {};
   request.log = task.log = {};
-  Plan plan{std::move(request), {}, found.lower_bound_seconds};
-  plan.stages.push_back({std::move(task), std::move(found.assignment), std::move(found.program), std::move(found.step),
-                         std::move(found.estimate)});
-  return plan;
+  return {std::move(request),
+          {std::move(task), std::move(found.assignment), std::move(found.program), std::move(found.step),
+           std::move(found.estimate)},
+          found.lower_bound_seconds};
 }
 
 void require_fit(const Plan& plan) {
   if (fits(plan)) return;
-  const Stage& stage = plan.stages.front();
-  const Footprint& memory = stage.estimate.memory;
+  const Footprint& memory = plan.estimate().memory;
   throw Refusal(
       fmt::format("no plan was found that fits in {} of memory a device. The least peak found is {} ({} bytes): {}",
                   bytes_text(plan.request.memory_limit()), bytes_text(memory.peak_bytes), memory.peak_bytes,
-                  parts_of(stage.task.graph, memory)),
+                  parts_of(plan.whole.task.graph, memory)),
       "out_of_memory");
 }
 
 bool is_better(const Plan& plan, const Plan& other) {
-  const Estimate &own = plan.stages.front().estimate, &theirs = other.stages.front().estimate;
+  const Estimate &own = plan.estimate(), &theirs = other.estimate();
   return fits(plan) && fits(other) ? own.seconds() < theirs.seconds()
                                    : own.memory.peak_bytes < theirs.memory.peak_bytes;
 }

@@ -1,72 +1,60 @@
 #include "planner/meshes.h"
 
-#include <limits>
-
 #include "core/support/limits.h"
-#include "core/support/refusal.h"
 #include "planner/mesh_planner.h"
-#include "planner/recipe_meshes.h"
+#include "planner/recipe_search.h"
 
 namespace shardwright {
 namespace {
 
-// The best plan so far, over several meshes, and what each gave.
-class Contest {
- public:
-  // Returns whether that mesh has the best plan so far. `find` gives its plan, or none, or refuses.
-  template <typename Find>
-  bool enter(const Mesh& mesh, const Find& find) {
-    try {
-      std::optional<Plan> plan = find();
-      if (!plan) return false;
-      require_fit(*plan);
-      search_.trials.push_back({mesh, plan->stages.front().estimate});
-      if (has_plan() && !is_better(*plan, search_.best)) return false;
-      search_.best = std::move(*plan);
-      return true;
-    } catch (const Refusal& refusal) {
-      search_.trials.push_back({mesh, std::nullopt, refusal.what()});
-      refusal_ = refusal;
-      return false;
-    }
-  }
-
-  bool has_plan() const { return !search_.best.stages.empty(); }
-
-  MeshSearch result(std::int64_t devices) && {
-    if (!has_plan() && search_.trials.empty())
-      refuse("no mesh of {} devices suits the batch and its microbatches", devices);
-    if (!has_plan()) {
-      throw Refusal(fmt::format("no mesh of {} devices has a plan. On {}: {}", devices,
-                                search_.trials.back().mesh.text(), refusal_->what()),
-                    refusal_->code());
-    }
-    std::ranges::stable_sort(search_.trials, {}, [](const MeshTrial& trial) {
-      return trial.estimate ? trial.estimate->seconds() : std::numeric_limits<double>::infinity();
-    });
-    return std::move(search_);
-  }
-
- private:
-  MeshSearch search_;
-  std::optional<Refusal> refusal_;
-};
-
-// Beyond a host, `tp` is raised only while that gains or nothing fits yet.
-bool is_worth_trying(const Mesh& mesh, const Cluster& cluster, bool is_promising) {
-  constexpr std::int64_t kUsualHost = 8;
-  return mesh.named()[1].size <= std::max(cluster.host_devices, kUsualHost) || is_promising;
-}
-
-void share_seconds(Request& request, std::size_t searches) {
-  if (request.solver.seconds) *request.solver.seconds /= static_cast<double>(searches);
+Degrees degrees_of(const Mesh& mesh, std::int64_t pipeline_ranks = 1) {
+  return {.dp = mesh.named()[0].size, .tp = mesh.named()[1].size, .pp = pipeline_ranks};
 }
 
 void keep_faster(std::optional<Baseline>& best, const std::optional<Baseline>& other) {
   if (other && (!best || other->seconds < best->seconds)) best = other;
 }
 
+// The batch goes through the stages in turn, so they win only where links are slow or nothing else fits.
+void enter_inference_stages(Contest& contest, const BoundGraph& bound, std::int64_t devices, const Request& request) {
+  const auto [work, blocks] = [&] {
+    Request unpinned = request;
+    unpinned.pins.clear();
+    const Blocks found = find_blocks(make_task(bound, mesh_of({}), unpinned));
+    double seconds = 0;
+    for (const Block& block : found.blocks) seconds += block.seconds;
+    return std::pair(seconds, std::ssize(found.blocks));
+  }();
+  for (std::int64_t ranks = 2; ranks <= std::min(devices, blocks); ++ranks) {
+    if (devices % ranks != 0) continue;
+    if (work * static_cast<double>(ranks) / static_cast<double>(devices) >= contest.seconds()) return;
+    bool gains = !contest.best();
+    for (const Mesh& mesh : meshes_for(devices / ranks, request.cluster, !request.pins.empty())) {
+      const auto find = [&] { return MeshPlanner(bound, degrees_of(mesh, ranks), request).best_plan({}); };
+      gains = contest.enter(mesh, ranks, find) || gains;
+    }
+    if (!gains && devices / ranks <= request.cluster.host_devices) return;
+  }
+}
+
+// The best recipe, and what the search can add to it. Returns that recipe's own figures.
+std::optional<Baseline> enter_best_recipe(Contest& contest, const BoundGraph& bound, std::int64_t devices,
+                                          const Request& request) {
+  const Recipe recipe = request.may_stage ? Recipe() : Recipe{.cp = 1, .pp = 1, .ep = 1};
+  const std::optional<Degrees> best =
+      enter_recipes(contest, bound, request, recipe, degrees_for(bound, request, recipe, devices));
+  if (!best) return std::nullopt;
+  const Plan& found = *contest.best();
+  const Baseline figures = baseline_of(found);
+  contest.enter(mesh_of(*best), best->pp, [&] { return MeshPlanner(bound, *best, request).beyond_recipe(found); });
+  return figures;
+}
+
 }  // namespace
+
+std::string MeshTrial::text() const {
+  return pipeline_ranks > 1 ? fmt::format("pp={},{}", pipeline_ranks, mesh.text()) : mesh.text();
+}
 
 std::vector<Mesh> meshes_for(std::int64_t devices, const Cluster& cluster, bool names_matter) {
   if (devices < 1 || devices > kMaxDevices) refuse("{} devices make no mesh; the limit is {}", devices, kMaxDevices);
@@ -85,38 +73,24 @@ std::vector<Mesh> meshes_for(std::int64_t devices, const Cluster& cluster, bool 
 MeshSearch plan_for_devices(const BoundGraph& bound, std::int64_t devices, Request request) {
   const std::vector<Mesh> meshes = meshes_for(devices, request.cluster, !request.pins.empty());
   pins_by_tensor(request.pins, bound);  // A name that matches nothing is no fault of any mesh.
-  // The recipes on the meshes that are not searched freely compete too, so that no recipe beats the plan.
   const bool has_recipes = request.training && request.training->backward == Backward::planned && request.pins.empty();
-  const std::vector<Mesh> recipe_meshes = has_recipes ? meshes_for(bound, {}, devices) : std::vector<Mesh>();
-  share_seconds(request, meshes.size() + has_recipes);
+  if (request.solver.seconds) *request.solver.seconds /= static_cast<double>(meshes.size() + has_recipes);
 
+  // Recipes come first, since they are quick to find and spare the free search of meshes that cannot beat them.
   Contest contest;
   std::optional<Baseline> best_recipe, one_device;
-  bool last_won = false;
+  if (has_recipes) best_recipe = enter_best_recipe(contest, bound, devices, request);
+  contest.drop_bound();
   for (const Mesh& mesh : meshes) {
-    contest.enter(mesh, [&] {
+    contest.enter(mesh, 1, [&] {
       MeshPlanner planner(bound, mesh, request);
-      Plan plan = planner.best_plan({named_axes_of(mesh)});
-      keep_faster(best_recipe, plan.best_recipe);
-      last_won = plan.best_recipe && plan.best_recipe->seconds == best_recipe->seconds;
       if (!one_device) one_device = planner.one_device();
+      std::optional<Plan> plan = planner.best_plan({axes_of(degrees_of(mesh))}, contest.seconds());
+      if (plan) keep_faster(best_recipe, plan->best_recipe);
       return plan;
     });
   }
-  for (const Mesh& mesh : recipe_meshes) {
-    const bool is_searched = std::ranges::count(meshes, mesh.text(), [](const Mesh& each) { return each.text(); }) > 0;
-    if (is_searched || !is_worth_trying(mesh, request.cluster, last_won || !best_recipe)) continue;
-    contest.enter(mesh, [&] {
-      std::optional<Plan> plan = MeshPlanner(bound, mesh, request).best_recipe(named_axes_of(mesh), {});
-      last_won =
-          plan && fits(*plan) && (!best_recipe || plan->stages.front().estimate.seconds() < best_recipe->seconds);
-      if (last_won)
-        best_recipe = {plan->recipe, plan->stages.front().estimate.seconds(),
-                       plan->stages.front().estimate.memory.peak_bytes};
-      if (plan) plan->lower_bound_seconds = 0;  // Its own covers only recipes.
-      return plan;
-    });
-  }
+  if (request.may_stage && !request.training) enter_inference_stages(contest, bound, devices, request);
   MeshSearch search = std::move(contest).result(devices);
   search.best.best_recipe = best_recipe;
   search.best.one_device = one_device;
@@ -125,28 +99,21 @@ MeshSearch plan_for_devices(const BoundGraph& bound, std::int64_t devices, Reque
 
 MeshSearch plan_for_recipe(const BoundGraph& bound, std::optional<std::int64_t> devices, Request request) {
   const Recipe recipe = request.recipe.value_or(Recipe());
-  const std::vector<Mesh> meshes = meshes_for(bound, recipe, devices);
+  const std::vector<Degrees> all = degrees_for(bound, request, recipe, devices);
   if (request.training) request.training = training_by(recipe, *request.training);
-  const auto plan_on = [&](const Mesh& mesh) {
-    return MeshPlanner(bound, mesh, request).best_recipe(named_axes_of(mesh), recipe);
-  };
-  if (meshes.size() == 1) {
-    std::optional<Plan> plan = plan_on(meshes[0]);
-    if (!plan)
-      refuse("with dp={} a rank's rows do not fall into {} microbatches", meshes[0].named()[0].size,
+  if (all.size() == 1) {
+    std::optional<Plan> plan = MeshPlanner(bound, all[0], request).best_recipe(axes_of(all[0]), recipe);
+    if (!plan) {
+      refuse("with dp={} a rank's rows do not fall into {} microbatches", all[0].dp,
              request.training->microbatches.value_or(1));
+    }
     require_fit(*plan);
     return {std::move(*plan)};
   }
   pins_by_tensor(request.pins, bound);
-  share_seconds(request, meshes.size());
   Contest contest;
-  bool last_won = false;
-  for (const Mesh& mesh : meshes) {
-    if (is_worth_trying(mesh, request.cluster, last_won || !contest.has_plan()))
-      last_won = contest.enter(mesh, [&] { return plan_on(mesh); });
-  }
-  return std::move(contest).result(meshes[0].devices());
+  enter_recipes(contest, bound, request, recipe, all);
+  return std::move(contest).result(*devices);
 }
 
 }  // namespace shardwright

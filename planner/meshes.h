@@ -13,9 +13,12 @@ namespace shardwright {
 std::vector<Mesh> meshes_for(std::int64_t devices, const Cluster& cluster, bool names_matter);
 
 struct MeshTrial {
-  Mesh mesh;
-  std::optional<Estimate> estimate;
-  std::string refusal;  // If there is no estimate.
+  Mesh mesh;  // Of one stage.
+  std::int64_t pipeline_ranks = 1;
+  std::optional<Baseline> figures;
+  std::string refusal;  // If there are no figures.
+
+  std::string text() const;
 };
 
 struct MeshSearch {
@@ -26,7 +29,7 @@ struct MeshSearch {
 // Refuses if no mesh has a plan.
 MeshSearch plan_for_devices(const BoundGraph& bound, std::int64_t devices, Request request);
 
-// The best plan that follows `request.recipe`, on a mesh dp x tp. Without `devices`, a count of ranks that the recipe
+// The best plan that follows `request.recipe`. Without `devices`, a count of ranks that the recipe
 // leaves out is 1. With training, the backward pass is planned, and the recipe's keys replace the request's
 // microbatches, recomputation and execution where it has them; refuses if the two contradict each other.
 MeshSearch plan_for_recipe(const BoundGraph& bound, std::optional<std::int64_t> devices, Request request);

@@ -31,9 +31,18 @@ void check_options(const Task& task, const StepOptions& options) {
     refuse("this model's loss cannot run in {} chunks", options.loss_chunks);
 }
 
+Pipelining pipelining_of(const Task& task, const Request& request, std::int32_t ranks) {
+  std::vector<Mesh::Named> named = task.machine.mesh().named();
+  named.insert(named.begin(), {"pp", ranks});
+  const Machine all(Mesh(std::move(named)), request.cluster);
+  return {ranks, all.link(all.mesh().axis(0)), request.stage_pins,
+          task.load ? trace_batch(task.graph, task.uses, batch_of(task.graph)) : Trace()};
+}
+
 }  // namespace
 
-Task make_task(const BoundGraph& bound, const Mesh& mesh, const Request& request, std::vector<TensorId> kept) {
+Task make_task(const BoundGraph& bound, const Mesh& mesh, const Request& request, std::vector<TensorId> kept,
+               std::int32_t pipeline_ranks) {
   PinnedLayouts pins = resolve_pins(request.pins, bound, mesh);
   for (const auto& [tensor, layout] : pins) {
     if (request.even_only && !is_even(layout))
@@ -49,6 +58,7 @@ Task make_task(const BoundGraph& bound, const Mesh& mesh, const Request& request
     task.load = describe_workload(task.graph, task.uses, *request.training);
     check_microbatches(task, request.training->microbatches.value_or(1));
   }
+  if (pipeline_ranks > 1) task.pipelining = pipelining_of(task, request, pipeline_ranks);
   return task;
 }
 
@@ -58,12 +68,13 @@ SearchSpace search_space_of(const Task& task, const Request& request) {
   for (const auto& [tensor, layout] : task.pins) pinned.push_back(layout);
   SearchSpace space = search_space(task.machine.mesh(), pinned);
   if (request.even_only) space.unevenness = Unevenness::none;
+  space.pairs = request.may_pair || request.recipe || (task.load && !task.load->is_mirrored());
   return space;
 }
 
 Plan make_plan(const BoundGraph& bound, const Mesh& mesh, const Request& request) {
   MeshPlanner planner(bound, mesh, request);
-  Plan plan = planner.best_plan(recipe_axes_of(mesh));
+  Plan plan = planner.best_plan(recipe_axes_of(mesh)).value();
   require_fit(plan);
   plan.one_device = planner.one_device();
   return plan;

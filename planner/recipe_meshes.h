@@ -1,4 +1,4 @@
-// The meshes that a recipe allows.
+// From a recipe's counts of ranks to the meshes that may be searched.
 #pragma once
 
 #include "planner/plan.h"
@@ -6,13 +6,22 @@
 
 namespace shardwright {
 
-// Each is dp x tp, with the least `tp` first. Refuses a recipe that the devices or the model cannot meet.
-std::vector<Mesh> meshes_for(const BoundGraph& bound, const Recipe& recipe, std::optional<std::int64_t> devices);
+struct Degrees {
+  std::int64_t dp = 1, cp = 1, tp = 1, pp = 1, ep = 1;
 
-// Of such a mesh.
-RecipeAxes named_axes_of(const Mesh& mesh);
+  auto operator<=>(const Degrees&) const = default;
+};
 
-// With the recipe's keys in place of the request's own. Refuses if the two contradict each other.
+// All that follow the recipe and the request's choices, and suit the model. Refuses if there are none.
+std::vector<Degrees> degrees_for(const BoundGraph& bound, const Request& request, const Recipe& recipe,
+                                 std::optional<std::int64_t> devices);
+
+// Of one stage: dp, ep, cp and tp, of which the middle two only if they are above 1. The axis `ep` is the minor part of
+// the recipe's dp. If that is not enough for the experts, they are split along `cp` too.
+Mesh mesh_of(const Degrees& degrees);
+RecipeAxes axes_of(const Degrees& degrees);
+
+// Refuses if the two contradict each other.
 Training training_by(const Recipe& recipe, Training training);
 
 }  // namespace shardwright

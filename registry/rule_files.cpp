@@ -37,10 +37,10 @@ RuleHeader header_of(const Yaml& entry) {
   return header;
 }
 
-// A built-in rule's `saves`, `density` and `keeps_mask` use its own names and flops. A user's rule that restates those
+// A built-in rule's `saves`, `density`, `keeps_mask` and `paired` use its own names and flops. A user's rule that restates those
 // does not inherit them, or a file that was valid before the built-in rule had them would be refused.
 bool is_outdated(std::string_view inherited_key, const Yaml& own) {
-  if (inherited_key != "saves" && inherited_key != "density" && inherited_key != "keeps_mask") return false;
+  if (std::ranges::count(std::array{"saves", "density", "keeps_mask", "paired"}, inherited_key) == 0) return false;
   constexpr std::array kRestating{"args", "let", "in", "sizes", "out", "flops"};
   return std::ranges::any_of(kRestating, [&](const char* key) { return own.find(key) != nullptr; });
 }

@@ -71,6 +71,7 @@
   kernel: attention
   saves: [q, k, v, out]
   backward_flops: 2.5
+  paired: {factor: t, with: s, by: ring, if: not mask and not past_k}
   steps:
     s if is_causal: |  # the kernel would count queries from the shard's first
       require(not mask or mask.shape[-1] == keys)

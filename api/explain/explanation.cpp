@@ -4,6 +4,7 @@
 
 #include "api/explain/endpoints.h"
 #include "api/explain/wording.h"
+#include "api/summary/pipeline_figures.h"
 #include "api/summary/summary.h"
 #include "core/layout/layout_text.h"
 #include "core/support/refusal.h"
@@ -116,12 +117,17 @@ Json collective_to_json(const ExplainedCollective& collective, const Stage& stag
 }  // namespace
 
 Explanation explanation_of(const Plan& plan, const std::string& name) {
-  const Stage& stage = plan.stages.front();
+  const Stage& stage = plan.whole;
   const std::set<TensorId> tensors = name.empty() ? std::set<TensorId>() : tensors_called(stage, name);
   const std::vector<SiteGroup> groups = collectives_of(stage, tensors);
-  if (groups.empty()) return {.stage = stage, .layouts = layouts_of(stage, tensors)};
+  if (groups.empty()) return {.plan = plan, .layouts = layouts_of(stage, tensors)};
 
-  Explanation explanation{stage};
+  Explanation explanation{plan};
+  if (plan.pipeline) {
+    explanation.warning = "these are the collectives of all the stages together, and they get no reasons";
+    for (const SiteGroup& group : groups) explanation.collectives.push_back(without_reason(stage, group));
+    return explanation;
+  }
   PlanSpace space(plan);
   if (!space.chosen())
     explanation.warning = "the plan has layouts that the search does not try, so no reasons are given";
@@ -135,9 +141,10 @@ Explanation explanation_of(const Plan& plan, const std::string& name) {
 }
 
 Json json_of(const Explanation& explanation) {
-  Json result = {{"seconds", explanation.stage.estimate.seconds()}, {"collectives", Json::array()}};
+  Json result = {{"seconds", explanation.plan.estimate().seconds()}, {"collectives", Json::array()}};
   for (const ExplainedCollective& collective : explanation.collectives)
-    result["collectives"].push_back(collective_to_json(collective, explanation.stage));
+    result["collectives"].push_back(collective_to_json(collective, explanation.plan.whole));
+  if (explanation.plan.pipeline) result["pipeline"] = pipeline_to_json(explanation.plan);
   if (explanation.collectives.empty()) result["layouts"] = Json::object();
   for (const auto& [tensor, layout] : explanation.layouts) result["layouts"][tensor] = layout;
   if (explanation.warning) result["warning"] = *explanation.warning;
@@ -147,6 +154,8 @@ Json json_of(const Explanation& explanation) {
 std::string explanation_text(const Explanation& explanation) {
   const std::vector<ExplainedCollective>& collectives = explanation.collectives;
   std::string text;
+  if (const Plan& plan = explanation.plan; plan.pipeline)
+    text = fmt::format("There are {}.\n{}\n", pipeline_text(plan), table_text(stage_rows(plan), "  "));
   for (std::size_t i = 0; i < std::min(collectives.size(), kMostReasons); ++i)
     text += (i == 0 ? "" : "\n") + table_text({{collectives[i].title}}) + table_text(collectives[i].lines, "  ");
   if (collectives.size() > kMostReasons) {

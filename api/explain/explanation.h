@@ -27,7 +27,7 @@ struct ExplainedCollective {
 
 // It points into the plan, which must outlive it.
 struct Explanation {
-  const Stage& stage;
+  const Plan& plan;
   std::vector<ExplainedCollective> collectives;  // The slowest first.
   // If there are no collectives: the names and layouts of a few of the tensors that were asked about.
   std::vector<std::pair<std::string, std::string>> layouts;

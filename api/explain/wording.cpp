@@ -84,7 +84,7 @@ Row endpoint_row(const Endpoint& endpoint) {
 
 // "a step takes 3 ms less"
 std::string difference_text(const Plan& plan, const Estimate& other) {
-  const double own = plan.stages.front().estimate.seconds(), more = other.seconds() - own;
+  const double own = plan.whole.estimate.seconds(), more = other.seconds() - own;
   std::string text = std::abs(more) <= kNoise * own
                          ? "a step takes as long"
                          : fmt::format("a step takes {} {}", seconds_text(std::abs(more)), more > 0 ? "more" : "less");
@@ -167,7 +167,7 @@ std::vector<Row> reason_rows(const Plan& plan, const SiteGroup& group, const Rea
   }
   rows.push_back({"Next best", fmt::format("without {}, {}", group.sites.size() > 1 ? "this one" : "it",
                                            difference_text(plan, *reason.next_best))});
-  std::ranges::move(added_cost_rows(plan.stages.front(), *reason.next_best), std::back_inserter(rows));
+  std::ranges::move(added_cost_rows(plan.whole, *reason.next_best), std::back_inserter(rows));
   return rows;
 }
 

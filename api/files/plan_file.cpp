@@ -14,6 +14,8 @@
 #include "core/support/refusal.h"
 #include "core/support/text.h"
 #include "planner/graph/order.h"
+#include "planner/pipeline/blocks.h"
+#include "planner/stages.h"
 #include "planner/training/gradient.h"
 
 namespace shardwright {
@@ -22,7 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kFormat = "shardwright.plan";
-constexpr std::int64_t kNewestVersion = 2;
+constexpr std::int64_t kNewestVersion = 3;
 constexpr std::uintmax_t kMaxFileBytes = 1 << 30;
 
 // All that version 1 can say of a step is in its settings.
@@ -33,7 +35,9 @@ StepOptions released_step(const Training& training) {
 // The oldest that can hold the plan, so that as many releases as possible read it.
 std::int64_t version_for(const Plan& plan) {
   const std::optional<Training>& training = plan.request.training;
-  const bool has_plain_step = !training || plan.stages.front().assignment.step == released_step(*training);
+  const auto is_paired = [](const Strategy& strategy) { return strategy.paired.has_value(); };
+  if (plan.pipeline || std::ranges::any_of(plan.whole.assignment.strategies, is_paired)) return 3;
+  const bool has_plain_step = !training || plan.whole.assignment.step == released_step(*training);
   return suits_version_1(plan.request) && has_plain_step ? 1 : 2;
 }
 
@@ -82,6 +86,19 @@ Json tensor_to_json(const Stage& stage, TensorId id, const std::string* alias, b
   return tensor;
 }
 
+Json cuts_to_json(const Plan& plan) {
+  const BoundGraph& graph = plan.whole.task.graph;
+  const StepOptions& step = plan.whole.assignment.step;
+  Recipe counts{.pp = plan.whole.task.pipelining.ranks, .virtual_stages = step.virtual_stages};
+  if (plan.whole.step) counts.schedule = step.schedule;
+  Json starts = Json::array();
+  for (const StagePart& part : plan.pipeline->partition) {
+    const bool is_past_end = part.first_node == graph.nodes.size();
+    starts.push_back(is_past_end ? Json() : Json(graph.name_of(graph.nodes[part.first_node].first_output())));
+  }
+  return {{"recipe", json_of(counts)}, {"starts", std::move(starts)}};
+}
+
 // One item a line, so that two plans can be compared as text.
 void append_list(std::string& text, const char* key, const std::vector<Json>& items) {
   text += fmt::format(",\n\"{}\": [", key);
@@ -99,7 +116,7 @@ Json parse_plan(std::string_view text) {
     refuse("it is not a plan; `shardwright plan MODEL ... -o FILE` writes one");
   if (const std::int64_t version = integer_field(plan, "version", 0); version < 1 || version > kNewestVersion)
     refuse("the plan is of version {}, and this release reads versions 1 to {}", version, kNewestVersion);
-  if (list_from(field(plan, "stages"), "stages").size() != 1) refuse("this release reads plans of one stage");
+  if (list_from(field(plan, "stages"), "stages").size() != 1) refuse("`stages` must have one entry, for the whole graph");
   return plan;
 }
 
@@ -117,7 +134,9 @@ class StageReader {
     std::vector<TensorId> kept;
     kept.reserve(tensors.size());
     for (const auto& entry : tensors) kept.push_back(entry.first);
-    Task task = make_task(bound_, mesh_, request, kept);
+    const Json* pipeline = version_ > 2 ? find_field(stage_, "pipeline") : nullptr;
+    const Recipe counts = pipeline ? recipe_from(field(*pipeline, "recipe")) : Recipe();
+    Task task = make_task(bound_, mesh_, request, kept, static_cast<std::int32_t>(counts.pp.value_or(1)));
 
     Assignment assignment;
     for (const BoundNode& node : task.graph.nodes) {
@@ -131,7 +150,11 @@ class StageReader {
     }
     if (request.training && version_ == 1) assignment.step = released_step(*request.training);
     if (request.training && version_ > 1) read_backward(task, nodes, tensors, assignment);
-    return make_plan(std::move(task), std::move(assignment), request, lower_bound);
+    assignment.step.schedule = counts.schedule.value_or(Schedule::one_f_one_b);
+    assignment.step.virtual_stages = static_cast<std::int32_t>(counts.virtual_stages.value_or(1));
+    Plan plan = make_plan(std::move(task), std::move(assignment), request, lower_bound);
+    if (pipeline) at_place([] { return "pipeline"; }, [&] { read_pipeline(field(*pipeline, "starts"), plan); });
+    return plan;
   }
 
  private:
@@ -141,6 +164,22 @@ class StageReader {
     const std::vector<TensorId> found = names_.named(text_from(name, "a name"));
     if (found.size() != 1) refuse("the model has no tensor {}", dump_json(name));
     return found[0];
+  }
+
+  void read_pipeline(const Json& names, Plan& plan) const {
+    const Task& task = plan.whole.task;
+    std::vector<std::int32_t> starts;
+    for (const Json& name : list_from(names, "starts"))
+      starts.push_back(name.is_null() ? std::ssize(task.graph.nodes) : task.uses[tensor_named(name)].producer.node);
+    const std::int64_t stages = std::int64_t{task.pipelining.ranks} * plan.whole.assignment.step.virtual_stages;
+    if (task.pipelining.ranks < 2 || std::ssize(starts) != stages || starts[0] != 0 || !std::ranges::is_sorted(starts))
+      refuse("starts must name the first result of each of {} stages, in order, and pp be above 1", stages);
+    if (task.load && task.load->is_mirrored()) refuse("it needs whole_step");
+    const Blocks blocks = find_blocks(task);
+    for (const std::int32_t start : starts) {
+      if (blocks.is_closed[start]) refuse("a stage cannot start at {}", describe(*bound_.graph, task.graph.nodes[start].node));
+    }
+    add_pipeline(plan, blocks.is_anchored, starts);
   }
 
   Layout layout(const Json& text, const TensorType& type) const {
@@ -245,7 +284,7 @@ class StageReader {
 };
 
 std::string plan_to_text(const Plan& plan, const fs::path& model_file) {
-  const Stage& stage = plan.stages.front();
+  const Stage& stage = plan.whole;
   const Graph& graph = *stage.task.graph.graph;
   Json model = {{"fingerprint", fingerprint(graph)}, {"nodes", graph.nodes.size()}};
   if (!model_file.empty()) model["file"] = model_file.string();
@@ -256,6 +295,7 @@ std::string plan_to_text(const Plan& plan, const fs::path& model_file) {
                       dump_json(model), dump_json(settings_to_json(plan.request, version > 1)),
                       dump_json(estimate_to_json(plan)), dump_json(json_of(stage.task.machine.mesh())));
   if (with_gradients) text += fmt::format(",\n\"step\": {}", dump_json(json_of(stage.assignment.step)));
+  if (plan.pipeline) text += fmt::format(",\n\"pipeline\": {}", dump_json(cuts_to_json(plan)));
 
   // An alias that two weights share is ambiguous, and is not written.
   const std::multimap<std::string, TensorId> aliases = weight_aliases(graph);

@@ -108,6 +108,10 @@ struct OperationWriter {
     json["node"] = op.node;
     Json& replaced = json["replaced"] = Json::object();
     for (const auto& [name, value] : op.replaced) replaced[name] = json_of(value);
+    if (!op.paired) return;
+    json["paired"] = {{"by", op.paired->by}, {"group", Json::array()}, {"blocks", op.paired->blocks}};
+    for (const Rank member : group_members(op.paired->group, rank))
+      json["paired"]["group"].push_back(mesh.global_rank(member));
   }
 };
 

@@ -3,6 +3,7 @@
 #include "core/support/limits.h"
 #include "core/support/refusal.h"
 #include "core/support/text.h"
+#include "planner/pipeline/schedule.h"
 
 namespace shardwright {
 namespace {
@@ -69,6 +70,36 @@ Recipe recipe_from(const Json& value) {
     text += fmt::format("{}={},", key, word);
   }
   return text.empty() ? Recipe() : parse_recipe(text);
+}
+
+RecipeChoices choices_from(const Json::object_t& lists) {
+  RecipeChoices choices;
+  for (const auto& [key, list] : lists) {
+    std::vector<RecipeValue>& values = choices.values[key];
+    for (const Json& value : list_from(list, "the choices of " + key)) {
+      for (const auto& entry : entries_of(recipe_from(Json{{key, value}}))) values.push_back(entry.second);
+    }
+    if (values.empty()) refuse("there are no choices for {}", in_quotes(key));
+    if (std::ranges::count(std::array{"microbatch", "overlap_dp", "overlap_tp", "fused"}, key) > 0)
+      refuse("{} takes no choices; give its value in the recipe", key);
+  }
+  if (!choices.admit({.recompute = Recompute::none})) refuse("the choices of recompute must include none");
+  return choices;
+}
+
+Json answer_schedule(const Json& request) {
+  allow_keys(request, "schedule", {"name", "ranks", "virtual_stages", "microbatches"});
+  const Schedule schedule = recipe_from(Json{{"schedule", text_from(field(request, "name"), "name")}}).schedule.value();
+  const Json* given = find_field(request, "virtual_stages");
+  const std::int32_t ranks = count_between(field(request, "ranks"), "ranks", 1, kMaxDevices),
+                     virtual_stages = given ? count_between(*given, "virtual_stages", 1, kMaxDevices) : 1,
+                     microbatches = count_between(field(request, "microbatches"), "microbatches", 1, kMostPieces);
+  Json all = Json::array();
+  for (const std::vector<Turn>& turns : turns_of(schedule, ranks, virtual_stages, microbatches)) {
+    Json& own = all.emplace_back(Json::array());
+    for (const auto& [stage, microbatch, pass] : turns) own.push_back({stage, microbatch, name_of(pass)});
+  }
+  return {{"ranks", std::move(all)}};
 }
 
 Json training_to_json(const Training& training, bool is_extended) {

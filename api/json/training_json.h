@@ -11,6 +11,13 @@ Json json_of(const Recipe& recipe);
 // From such an object, or from a recipe's text.
 Recipe recipe_from(const Json& value);
 
+// {"zero": [0, 1], "schedule": ["1f1b"]}
+RecipeChoices choices_from(const Json::object_t& lists);
+
+// {"name": "1f1b", "ranks": 4, "microbatches": 8}, and "virtual_stages" for `interleaved`. The answer has each rank's
+// turns.
+Json answer_schedule(const Json& request);
+
 // If `is_extended`, also the keys that version 1 of plan files lacks.
 Json training_to_json(const Training& training, bool is_extended);
 // With a recipe the backward pass is planned, and what is left out is searched.

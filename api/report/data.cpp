@@ -3,6 +3,7 @@
 #include "api/explain/wording.h"
 #include "api/report/report.h"
 #include "api/report/timeline_data.h"
+#include "api/summary/pipeline_figures.h"
 #include "api/summary/summary.h"
 #include "api/summary/training_figures.h"
 #include "core/layout/layout_text.h"
@@ -73,8 +74,23 @@ void add_tensors(Json& data, const Stage& stage) {
   data["pictures"] = std::move(pictures);
 }
 
+// At each node, the peak of the devices that run it.
+std::vector<std::int64_t> stage_peaks(const Plan& plan) {
+  const Pipeline& pipeline = *plan.pipeline;
+  const std::size_t nodes = plan.whole.task.graph.nodes.size();
+  std::vector<std::int64_t> curve((plan.whole.step ? 2 : 1) * nodes);
+  for (std::size_t stage = 0; stage < pipeline.partition.size(); ++stage) {
+    const std::int32_t first = pipeline.partition[stage].first_node;
+    std::fill(curve.begin() + first, curve.end() - (plan.whole.step ? first : 0),
+              pipeline.peak_bytes[stage % pipeline.peak_bytes.size()]);
+  }
+  return curve;
+}
+
 // All that a device holds, at each node in turn.
-std::vector<std::int64_t> memory_curve(const Footprint& memory) {
+std::vector<std::int64_t> memory_curve(const Plan& plan) {
+  if (plan.pipeline) return stage_peaks(plan);
+  const Footprint& memory = plan.whole.estimate.memory;
   std::vector<std::int64_t> curve = memory.total_by_moment;
   for (const std::int64_t live : memory.live_by_moment)
     curve.push_back(std::min(memory.weight_bytes + live, memory.peak_bytes));
@@ -85,6 +101,14 @@ std::vector<std::int64_t> memory_curve(const Footprint& memory) {
 std::vector<Row> step_facts(const Plan& plan) {
   std::vector<Row> rows;
   if (plan.recipe) rows.push_back({"Recipe", to_text(*plan.recipe)});
+  if (plan.pipeline) {
+    rows.push_back({"Pipeline", pipeline_text(plan)});
+    const std::vector<Row> stages = stage_rows(plan);
+    for (const Row& row : std::span(stages).subspan(1)) {
+      if (row.size() > 1)
+        rows.push_back({"Stage " + row[0], fmt::format("{}: {} on copy {}, whose peak is {}", row[4], row[2], row[1], row[3])});
+    }
+  }
   if (!plan.request.training) return rows;
   rows.push_back({"Training", training_text(plan)});
   if (const std::string speed = throughput_text(throughput_of(plan)); !speed.empty()) rows.push_back({"Speed", speed});
@@ -93,7 +117,7 @@ std::vector<Row> step_facts(const Plan& plan) {
 }
 
 Json report_data(const Plan& plan, const std::string& model) {
-  const Stage& stage = plan.stages.front();
+  const Stage& stage = plan.whole;
   const Mesh& mesh = stage.task.machine.mesh();
   Json data = {{"model", model},
                {"cluster", plan.request.cluster.name},
@@ -101,7 +125,7 @@ Json report_data(const Plan& plan, const std::string& model) {
                {"figures", estimate_to_json(plan)},
                {"facts", step_facts(plan)},
                {"limit", plan.request.memory_limit()},
-               {"memory", memory_curve(stage.estimate.memory)},
+               {"memory", memory_curve(plan)},
                {"warnings", stage.task.graph.warnings},
                {"explanation", json_of(explanation_of(plan, ""))},
                {"axes", Json::array()},
@@ -111,7 +135,7 @@ Json report_data(const Plan& plan, const std::string& model) {
     const Node& own = model_node(stage, node);
     data["nodes"].push_back(own.module.empty() ? own.op : own.module);
   }
-  if (plan.request.training) data["timeline"] = timeline_to_json(stage.estimate.timeline);
+  if (plan.request.training && !plan.pipeline) data["timeline"] = timeline_to_json(stage.estimate.timeline);
   add_tensors(data, stage);
   return data;
 }

@@ -132,6 +132,7 @@ function timeParts() {
   }));
   const compute = { name: "Compute", seconds: figures.compute_seconds };
   const launches = figures.launch_seconds > 0 ? [{ name: "Waiting for launches", seconds: figures.launch_seconds }] : [];
+  if (figures.bubble_seconds > 0) launches.push({ name: "Waiting for other stages", seconds: figures.bubble_seconds });
   if (!(figures.hidden_seconds > 0)) return [[compute, ...byAxes, ...launches], []];
   return [
     [compute, { name: SPAN_NAMES.exposed, seconds: Math.max(figures.exposed_seconds, 0) }, ...launches],

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "api/summary/pipeline_figures.h"
 #include "api/summary/summary.h"
 #include "api/summary/table.h"
 #include "api/summary/training_figures.h"
@@ -13,25 +14,28 @@ namespace {
 constexpr std::size_t kMostListed = 6;
 
 std::vector<Row> setting_rows(const std::string& model, const Plan& plan) {
-  const Stage& stage = plan.stages.front();
+  const Stage& stage = plan.whole;
   std::vector<Row> rows{
       {"Model", fmt::format("{}, {} nodes", model, stage.task.graph.graph->nodes.size())},
       {"Mesh", fmt::format("{}, on the cluster {}", stage.task.machine.mesh().text(), plan.request.cluster.name)}};
   if (plan.recipe) rows.push_back({"Recipe", to_text(*plan.recipe)});
   if (plan.request.training) rows.push_back({"Training", training_text(plan)});
+  if (plan.pipeline) rows.push_back({"Pipeline", pipeline_text(plan)});
   return rows;
 }
 
 std::vector<Row> time_rows(const Plan& plan) {
-  const Estimate& estimate = plan.stages.front().estimate;
+  const Estimate& estimate = plan.estimate();
   const bool hides = estimate.hidden_seconds > 0;
   const std::string launches = estimate.launch_seconds > 0
                                    ? fmt::format(", {} waiting for launches", seconds_text(estimate.launch_seconds))
                                    : "";
+  const std::string bubble =
+      estimate.bubble_seconds > 0 ? fmt::format(", {} waiting for other stages", seconds_text(estimate.bubble_seconds)) : "";
   std::vector<Row> rows{{"Time", fmt::format("{} a step, estimated: {} of compute, {} of {}collectives{}",
                                              seconds_text(estimate.seconds()), seconds_text(estimate.compute_seconds),
                                              seconds_text(std::max(estimate.exposed_seconds(), 0.0)),
-                                             hides ? "exposed " : "", launches)}};
+                                             hides ? "exposed " : "", launches + bubble)}};
   if (hides)
     rows.push_back(
         {"", fmt::format("another {} of collectives is hidden behind compute", seconds_text(estimate.hidden_seconds))});
@@ -46,7 +50,7 @@ std::vector<Row> time_rows(const Plan& plan) {
 }
 
 std::string figures_table(const std::string& model, const Plan& plan) {
-  const Estimate& estimate = plan.stages.front().estimate;
+  const Estimate& estimate = plan.estimate();
   const Footprint& memory = estimate.memory;
   const bool trains = plan.request.training.has_value();
   const std::string state =
@@ -67,21 +71,21 @@ std::string baselines_table(const Plan& plan) {
   return rows.empty() ? "" : "\n" + table_text(rows);
 }
 
-std::string traffic_table(const Stage& stage) {
+std::string traffic_table(const Stage& stage, const Estimate& estimate) {
   std::vector<Row> rows{{}, {"Collective", "Over", "Count", "Received", "Time", "Largest"}};
-  for (const Traffic& each : stage.estimate.traffic) {
+  for (const Traffic& each : estimate.traffic) {
     rows.push_back({std::string(name_of(each.kind)), stage.task.machine.mesh().text(each.group),
                     std::to_string(each.count), bytes_text(each.cost.bytes), seconds_text(each.cost.seconds),
                     stage.task.graph.name_of(each.largest)});
   }
-  return stage.estimate.traffic.empty() ? "" : table_text(rows);
+  return estimate.traffic.empty() ? "" : table_text(rows);
 }
 
 std::string ends_table(const Stage& stage) {
   const BoundGraph& bound = stage.task.graph;
   std::vector<Row> rows{{}};
   for (const auto& [kind, ids] :
-       {std::pair{"Input", &bound.graph->inputs}, std::pair{"Output", &bound.graph->outputs}}) {
+       {std::pair{"Input", &bound.inputs}, std::pair{"Output", &bound.outputs}}) {
     for (const TensorId id : std::span(*ids).first(std::min(ids->size(), kMostListed))) {
       rows.push_back({kind, bound.name_of(id), to_text(bound.types[id]), held_layout_text(stage, id)});
     }
@@ -92,11 +96,11 @@ std::string ends_table(const Stage& stage) {
 }
 
 std::string trials_table(const std::vector<MeshTrial>& trials) {
-  std::vector<Row> rows{{}, {"Mesh", "Time", "Memory", "Traffic"}};
-  for (const auto& [mesh, estimate, refusal] : std::span(trials).first(std::min(trials.size(), kMostListed))) {
-    rows.push_back(estimate ? Row{mesh.text(), seconds_text(estimate->seconds()),
-                                  bytes_text(estimate->memory.peak_bytes), bytes_text(estimate->communication.bytes)}
-                            : Row{mesh.text(), refusal.substr(0, refusal.find(". "))});
+  std::vector<Row> rows{{}, {"Mesh", "Time", "Memory"}};
+  for (const MeshTrial& trial : std::span(trials).first(std::min(trials.size(), kMostListed))) {
+    const std::optional<Baseline>& figures = trial.figures;
+    rows.push_back(figures ? Row{trial.text(), seconds_text(figures->seconds), bytes_text(figures->peak_bytes)}
+                           : Row{trial.text(), trial.refusal.substr(0, trial.refusal.find(". "))});
   }
   return trials.empty() ? "" : table_text(rows);
 }
@@ -104,8 +108,9 @@ std::string trials_table(const std::vector<MeshTrial>& trials) {
 }  // namespace
 
 std::string plan_table(const std::string& model, const Plan& plan, const std::vector<MeshTrial>& trials) {
-  const Stage& stage = plan.stages.front();
-  return figures_table(model, plan) + baselines_table(plan) + traffic_table(stage) + ends_table(stage) +
+  const Stage& stage = plan.whole;
+  const std::string stages = plan.pipeline ? "\n" + table_text(stage_rows(plan)) : "";
+  return figures_table(model, plan) + baselines_table(plan) + stages + traffic_table(stage, plan.estimate()) + ends_table(stage) +
          trials_table(trials);
 }
 

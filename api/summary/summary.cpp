@@ -2,6 +2,7 @@
 
 #include "api/json/training_json.h"
 #include "api/query/by_counts.h"
+#include "api/summary/pipeline_figures.h"
 #include "api/summary/training_figures.h"
 #include "core/layout/layout_text.h"
 
@@ -21,8 +22,8 @@ Json value_to_json(const Task& task, const Program::Value& value) {
 }
 
 void add_training_figures(Json& figures, const Plan& plan) {
-  const Stage& stage = plan.stages.front();
-  figures["optimizer_bytes"] = stage.estimate.memory.optimizer_bytes;
+  const Stage& stage = plan.whole;
+  figures["optimizer_bytes"] = plan.estimate().memory.optimizer_bytes;
   Json training = json_of(stage.assignment.step);
   training["layers"] = stage.task.load->layers;
   training["whole_step"] = plan.request.training->backward == Backward::planned;
@@ -35,6 +36,22 @@ void add_training_figures(Json& figures, const Plan& plan) {
   figures["rows_per_second"] = throughput.rows_per_second;
   if (throughput.tokens_per_second > 0) figures["tokens_per_second"] = throughput.tokens_per_second;
   figures["utilisation"] = throughput.utilisation;
+}
+
+// `best` is the summary of the plan that won.
+Json trial_to_json(const MeshTrial& trial, const Json& best) {
+  Json entry = {{"mesh", json_of(trial.mesh)}};
+  if (trial.pipeline_ranks > 1) entry["pp"] = trial.pipeline_ranks;
+  if (!trial.figures) {
+    entry["refusal"] = trial.refusal;
+    return entry;
+  }
+  const auto& [recipe, seconds, peak_bytes] = *trial.figures;
+  entry.update({{"seconds", seconds}, {"peak_bytes", peak_bytes}});
+  if (recipe) entry["recipe"] = json_of(*recipe);
+  if (best.contains("utilisation") && seconds > 0)
+    entry["utilisation"] = best["utilisation"].get<double>() * best["seconds"].get<double>() / seconds;
+  return entry;
 }
 
 }  // namespace
@@ -92,8 +109,8 @@ Json nodes_to_json(const Stage& stage) {
 }
 
 Json estimate_to_json(const Plan& plan) {
-  const Stage& stage = plan.stages.front();
-  const Estimate& estimate = stage.estimate;
+  const Stage& stage = plan.whole;
+  const Estimate& estimate = plan.estimate();
   Json counts = Json::object(), traffic = traffic_to_json(estimate.traffic, stage);
   for (std::size_t i = 0; i < estimate.traffic.size(); ++i) {
     const std::string kind(name_of(estimate.traffic[i].kind));
@@ -113,6 +130,7 @@ Json estimate_to_json(const Plan& plan) {
                  {"received_bytes", estimate.communication.bytes},
                  {"weight_bytes", estimate.memory.weight_bytes},
                  {"peak_bytes", estimate.memory.peak_bytes}};
+  if (plan.pipeline) result["bubble_seconds"] = estimate.bubble_seconds;
   if (plan.request.training) add_training_figures(result, plan);
   if (plan.recipe) result["recipe"] = json_of(*plan.recipe);
   if (plan.best_recipe) result["best_recipe"] = baseline_to_json(*plan.best_recipe, plan.request.memory_limit());
@@ -121,15 +139,16 @@ Json estimate_to_json(const Plan& plan) {
 }
 
 Json summary_of(const Plan& plan, const std::vector<MeshTrial>& trials) {
-  const Stage& stage = plan.stages.front();
+  const Stage& stage = plan.whole;
   const BoundGraph& bound = stage.task.graph;
   const Mesh& mesh = stage.task.machine.mesh();
   Json summary = estimate_to_json(plan);
   summary["memory_bytes"] = plan.request.memory_limit();
   summary["mesh"] = json_of(mesh);
+  if (plan.pipeline) summary["pipeline"] = pipeline_to_json(plan);
   summary["cluster"] = plan.request.cluster.name;
   for (const auto& [key, tensors] :
-       {std::pair{"inputs", &bound.graph->inputs}, std::pair{"outputs", &bound.graph->outputs}}) {
+       {std::pair{"inputs", &bound.inputs}, std::pair{"outputs", &bound.outputs}}) {
     Json& layouts = summary[key] = Json::object();
     for (const TensorId tensor : *tensors) layouts[bound.name_of(tensor)] = held_layout_text(stage, tensor);
   }
@@ -142,10 +161,8 @@ Json summary_of(const Plan& plan, const std::vector<MeshTrial>& trials) {
                                     {"collectives", traffic_to_json(stage.estimate.updates.at(weight), stage)}});
   }
   for (const MeshTrial& trial : trials) {
-    Json& entry = summary["meshes"].emplace_back(Json{{"mesh", json_of(trial.mesh)}});
-    if (!trial.estimate) entry["refusal"] = trial.refusal;
-    if (trial.estimate)
-      entry.update({{"seconds", trial.estimate->seconds()}, {"peak_bytes", trial.estimate->memory.peak_bytes}});
+    Json entry = trial_to_json(trial, summary);
+    summary["meshes"].push_back(std::move(entry));
   }
   summary["warnings"] = bound.warnings;
   return summary;

@@ -23,14 +23,15 @@ double peak_flops(const Stage& stage) {
   return flops > 0 ? device.flops * flops / at_stated_peak : device.flops;
 }
 
-std::string recompute_text(const StepOptions& step, std::int32_t layers) {
+std::string recompute_text(const StepOptions& step, std::int32_t layers, bool is_staged) {
   if (step.recompute == Recompute::none) return "recomputing nothing";
   const char* what = step.recompute == Recompute::attention   ? "attention's scores"
                      : step.recompute == Recompute::selective ? "cheap activations"
                                                               : "activations";
   if (!step.recomputed_layers || *step.recomputed_layers >= layers)
     return fmt::format("recomputing {}{}", what, layers > 1 ? fmt::format(" in all {} layers", layers) : "");
-  return fmt::format("recomputing {} in {} of {} layers{}", what, *step.recomputed_layers, layers,
+  return fmt::format("recomputing {} in {} of {} layers{}", what, *step.recomputed_layers,
+                     is_staged ? "each stage's" : std::to_string(layers),
                      step.recompute == Recompute::full ? " and cheap ones in the rest" : "");
 }
 
@@ -45,7 +46,7 @@ std::string rate_text(double rate) {
 std::string baseline_text(const Plan& plan, const Baseline& baseline) {
   if (baseline.peak_bytes > plan.request.memory_limit())
     return fmt::format("does not fit: it needs {}", bytes_text(baseline.peak_bytes));
-  const double own = plan.stages.front().estimate.seconds();
+  const double own = plan.estimate().seconds();
   return fmt::format("{} a step, {:.2f} times this plan's, in {}", seconds_text(baseline.seconds),
                      own > 0 ? baseline.seconds / own : 1.0, bytes_text(baseline.peak_bytes));
 }
@@ -59,23 +60,23 @@ Searched searched_in(const Plan& plan) {
 }
 
 Throughput throughput_of(const Plan& plan) {
-  const Stage& stage = plan.stages.front();
+  const Stage& stage = plan.whole;
   const BoundGraph& bound = stage.task.graph;
-  const double seconds = stage.estimate.seconds();
+  const double seconds = plan.estimate().seconds();
   if (seconds <= 0) return {};
-  const double possible = seconds * stage.task.machine.mesh().devices() * peak_flops(stage);
+  const double possible = seconds * stage.task.machine.mesh().devices() * stage.task.pipelining.ranks * peak_flops(stage);
   return {static_cast<double>(batch_of(bound)) / seconds, static_cast<double>(tokens_of(bound)) / seconds,
           model_flops(bound, *stage.task.load) / possible};
 }
 
 std::string training_text(const Plan& plan) {
-  const Stage& stage = plan.stages.front();
+  const Stage& stage = plan.whole;
   const StepOptions& step = stage.assignment.step;
   const Searched searched = searched_in(plan);
   const auto note = [](bool is_searched) { return is_searched ? " (searched)" : ""; };
   return fmt::format("with {}, in {} microbatch{}{}, {}{}{}", name_of(plan.request.training->optimizer),
                      step.microbatches, step.microbatches == 1 ? "" : "es", note(searched.microbatches),
-                     recompute_text(step, stage.task.load->layers), note(searched.recompute),
+                     recompute_text(step, stage.task.load->layers, plan.pipeline.has_value()), note(searched.recompute),
                      step.loss_chunks > 1 ? fmt::format(", the loss in {} chunks (searched)", step.loss_chunks) : "");
 }
 

@@ -222,7 +222,7 @@ CountedCall apply_counts(const Call& call, const FactorMap& map, const Counts& c
 }
 
 std::optional<Counts> counts_of(const FactorMap& map, const Strategy& strategy) {
-  if (!strategy.passing.empty() || decomposition_for(map, strategy)) return std::nullopt;
+  if (!strategy.passing.empty() || strategy.paired || decomposition_for(map, strategy)) return std::nullopt;
   const Grid grid(map);
   for (const Split& split : strategy.splits) {
     const auto shows = [&](const TensorMap* tensor) { return tensor->has(split.dim); };

@@ -66,6 +66,15 @@ Axes sorted(Axes axes) {
   return joined;
 }
 
+std::vector<Axes> subsets_of(const Axes& axes) {
+  std::vector<Axes> subsets{{}};
+  for (const Axis axis : axes) {
+    const std::size_t count = subsets.size();
+    for (std::size_t i = 0; i < count; ++i) subsets.emplace_back(Axes(subsets[i])).push_back(axis);
+  }
+  return subsets;
+}
+
 Axes without(const Axes& axes, const Axes& taken) {
   Axes left = axes;
   for (const Axis gone : taken) {

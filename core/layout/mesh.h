@@ -52,6 +52,9 @@ std::vector<Rank> group_members(const Axes& axes, Rank rank);
 // The same group with its members in ascending order, and neighbouring parts of an axis joined.
 Axes sorted(Axes axes);
 
+// Each in the given order. The empty one is first.
+std::vector<Axes> subsets_of(const Axes& axes);
+
 // The parts of `axes` that are independent of all of `taken`.
 Axes without(const Axes& axes, const Axes& taken);
 

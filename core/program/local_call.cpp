@@ -102,6 +102,10 @@ ValueIds emit_kernel(Builder& builder, const RankCall& rank_call, ValueIds opera
     }
   }
   primitive::Invoke invoke{rank_call.node, {}, !rank_call.strategy.splits.empty()};
+  if (const Strategy& strategy = rank_call.strategy; strategy.paired) {
+    invoke.paired = {name_of(rank_call.map.pairing->kind), paired_axes(strategy),
+                     on_dim(strategy.splits, *strategy.paired)[0].outer};
+  }
   for (const auto& [slot, value] : local.replaced) {
     if (slot.input < 0) {
       invoke.replaced[slot.attribute] = value;

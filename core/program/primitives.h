@@ -139,9 +139,17 @@ struct Collective {
 
 // The model's own node, on local operands. Its implicit inputs, which its subgraphs read, are the last operands.
 struct Invoke {
+  // Under a paired strategy the kernel communicates. Member i of the group holds piece i of each block of the follower.
+  struct Paired {
+    std::string_view by;
+    Axes group;
+    std::int64_t blocks;
+  };
+
   NodeId node;
   Attributes replaced;     // A monostate removes the attribute.
   bool on_shards = false;  // So the shapes that its subgraphs declare do not hold.
+  std::optional<Paired> paired;
 };
 
 }  // namespace primitive

@@ -28,12 +28,13 @@ class Compiler {
     keys_.allow_keys({"ops",     "like",    "args",    "passes",         "covers",    "let",    "in",     "sizes",
                       "window",  "out",     "outputs", "dtype",          "whole",     "reduce", "linear", "once",
                       "random",  "samples", "aliases", "flops",          "steps",     "value",  "counts", "examples",
-                      "density", "kernel",  "saves",   "backward_flops", "keeps_mask"});
+                      "density", "kernel",  "saves",   "backward_flops", "keeps_mask", "paired"});
     declare_arguments();
     read_patterns();
     read_dtypes();
     read_window();
     read_splitting();
+    read_pairing();
     read_costs();
     read_kernel();
     read_training();
@@ -273,6 +274,23 @@ class Compiler {
       rule_.reduce.push_back({entry.key.scalar, find_reduction(kind).value_or(Reduction::sum), kind == "mean"});
     }
     rule_.once = inputs_listed("once");
+  }
+
+  void read_pairing() {
+    const Yaml* paired = stated("paired");
+    if (!paired) return;
+    paired->allow_keys({"factor", "with", "by", "copies", "if"});
+    const auto name_at = [&](const char* key, const Names& known, std::string_view what) {
+      const Yaml* value = paired->find(key);
+      if (!value) paired->refuse("`paired` lacks `{}`", key);
+      return reading(*value, [&](const std::string& name) { return known_name(name, known, what); });
+    };
+    const bool is_ring = name_at("by", {"ring", "dispatch"}, "a way to pair factors") == "ring";
+    rule_.paired = {is_ring ? Pairing::Kind::ring : Pairing::Kind::dispatch, name_at("with", factors_, "a factor"),
+                    name_at("factor", factors_, "a factor")};
+    if (rule_.paired->leader == rule_.paired->follower) paired->refuse("a factor cannot be paired with itself");
+    if (paired->find("copies")) rule_.paired->copies = name_at("copies", factors_, "a factor");
+    if (const Yaml* condition = paired->find("if")) rule_.paired->condition = expression(*condition);
   }
 
   void read_costs() {

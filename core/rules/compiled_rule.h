@@ -34,6 +34,14 @@ struct CompiledRule {
     std::shared_ptr<const Steps> steps;
   };
 
+  struct Paired {
+    Pairing::Kind kind = Pairing::Kind::ring;
+    std::string leader;
+    std::string follower;
+    std::string copies;  // A factor, or empty for one.
+    std::optional<Expression> condition;
+  };
+
   struct SavedTensor {
     std::string name;
     bool is_output = false;
@@ -57,6 +65,7 @@ struct CompiledRule {
   std::vector<Conditional<Names>> whole;
   std::vector<ReducedFactor> reduce;
   std::vector<Conditional<Names>> linear;
+  std::optional<Paired> paired;
   Names once;
   Names samples;
   bool aliases = false;

@@ -36,7 +36,8 @@ class Binder {
     describe_training(op);
     describe_counts();
     const double density = this->density();
-    localiser_.is_random = rule_.random && is_true(interpreter_.evaluate(*rule_.random));
+    if (rule_.paired) pair_factors(*rule_.paired, density < 1);
+    map_.is_random = localiser_.is_random = rule_.random && is_true(interpreter_.evaluate(*rule_.random));
     if (!localiser_.changes_nothing()) map_.localise = std::move(localiser_);
     map_.value = rule_.value;
     if (map_.value || !map_.decompositions.empty()) map_.scope = std::make_shared<const Scope>(std::move(scope_));
@@ -333,6 +334,23 @@ class Binder {
       const CompiledRule::Names* names = entry.chosen(interpreter_);
       if (names) add_linear(*names);
     }
+  }
+
+  // Only where every result is split with the leader, and no tensor would have an axis twice.
+  void pair_factors(const CompiledRule::Paired& paired, bool is_sparse) {
+    const FactorIds leaders = scope_.factors_named(paired.leader), followers = scope_.factors_named(paired.follower);
+    if (leaders.size() != 1 || followers.size() != 1) return;
+    Pairing pairing{paired.kind, leaders[0], followers[0], 1, is_sparse && paired.kind == Pairing::Kind::ring};
+    const auto has_both = [&](const TensorMap& each) { return each.has(pairing.leader) && each.has(pairing.follower); };
+    const auto follows_leader = [&](const TensorMap& each) { return each.has(pairing.leader) && !has_both(each); };
+    const bool are_alike = map_.factors[pairing.leader].size == map_.factors[pairing.follower].size;
+    if (std::ranges::any_of(map_.inputs, has_both) || !std::ranges::all_of(map_.outputs, follows_leader) ||
+        (paired.kind == Pairing::Kind::ring && !are_alike) ||
+        (paired.condition && !is_true(interpreter_.evaluate(*paired.condition))))
+      return;
+    for (const FactorId id : paired.copies.empty() ? FactorIds() : scope_.factors_named(paired.copies))
+      pairing.copies *= static_cast<double>(map_.factors[id].size);
+    map_.pairing = pairing;
   }
 
   // A set with a member that is a plain number is left out: every rank would count that number.

@@ -20,6 +20,8 @@ struct InnerCollective {
   DType dtype;
   double operand_bytes;   // What a rank contributes, averaged over the ranks.
   double received_bytes;  // What a rank receives, averaged over the ranks.
+  // It goes round a ring beside the call's kernel, and so does again in the backward pass.
+  bool is_ring = false;
 };
 
 // Every rank makes the same collectives, which are appended to `log`. Steps that do not suit the strategy are refused

@@ -156,7 +156,12 @@ class Enumerator {
   void keep(Strategy strategy) {
     join_parts(strategy.splits);
     strategy.passing = sorted(strategy.passing);
-    if (seen_.insert(strategy).second && !objection(map_, strategy)) found_.push_back(std::move(strategy));
+    if (!seen_.insert(strategy).second) return;
+    if (!objection(map_, strategy)) found_.push_back(strategy);
+    if (!space_.pairs || !map_.pairing) return;
+    for (const Axes& axes : subsets_of(axes_on(strategy, {map_.pairing->leader}))) {
+      if (std::optional<Strategy> both = paired_along(map_, strategy, axes)) found_.push_back(std::move(*both));
+    }
   }
 
   static constexpr FactorId kAbsentFactor = -1;

@@ -25,6 +25,9 @@ struct SearchSpace {
   Unevenness unevenness = Unevenness::single;
   // Whether axes may share a digit in any order, or only in the mesh's.
   bool any_order = true;
+  bool pairs = false;  // Whether the host runs paired strategies.
+  // If above 1, a causal ring's factors may also be dealt out to so many ranks, a position at a time.
+  std::int64_t stripes = 1;
 };
 
 // The space for a mesh, widened so that it holds the `given` layouts.

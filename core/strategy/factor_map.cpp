@@ -183,6 +183,7 @@ FactorMap kept_whole(FactorMap map, std::string caveat) {
   for (Factor& factor : map.factors) factor.whole = true;
   map.linear.clear();
   map.decompositions.clear();
+  map.pairing.reset();
   map.value = nullptr;
   map.caveat = std::move(caveat);
   return map;

@@ -111,6 +111,22 @@ struct CountsConvention {
 // Which of a device's sustained rates prices a call's flops.
 enum class Kernel : std::uint8_t { elementwise, product, attention };
 
+// Two factors that the same mesh axes may split, if the host's kernel brings their shards together.
+struct Pairing {
+  enum class Kind : std::uint8_t {
+    ring,      // The operands that have `follower` visit every rank in turn, as keys and values do.
+    dispatch,  // The first operand's rows go to the ranks that need them and back, as tokens do to experts.
+  };
+
+  Kind kind;
+  FactorId leader;
+  FactorId follower;
+  double copies = 1;       // Of each row that is dispatched.
+  bool is_causal = false;  // A position of the leader meets only those of the follower up to its own.
+};
+
+inline std::string_view name_of(Pairing::Kind kind) { return kind == Pairing::Kind::ring ? "ring" : "dispatch"; }
+
 // The tensors that a call's backward pass reads: bit i stands for input, or output, i.
 struct Saved {
   std::uint64_t inputs = 0;
@@ -133,6 +149,8 @@ struct FactorMap {
   std::optional<Saved> saves;
   std::optional<double> backward_flops;  // As a multiple of the forward flops.
   bool keeps_mask = false;               // Training keeps one byte for each output element, as dropout does.
+  bool is_random = false;
+  std::optional<Pairing> pairing;
 
   // From each factor's shard, none of them empty. Null if every rank makes the model's call unchanged.
   std::function<LocalCall(const Call&, std::span<const Shard>)> localise;

@@ -32,6 +32,18 @@ void read_splits(const FactorMap& map, const TensorMap& tensor, Splits splits, K
   }
 }
 
+// `strategy` has each axis once, on the leader, since the outputs were read first.
+std::optional<Strategy> pairing_in(const FactorMap& map, const Strategy& strategy, std::span<const Layout> inputs) {
+  if (!map.pairing) return std::nullopt;
+  const FactorId follower = map.pairing->follower;
+  const auto operand = std::ranges::find_if(map.inputs, [&](const TensorMap& each) { return each.has(follower); });
+  if (operand == map.inputs.end()) return std::nullopt;
+  Strategy own;
+  Known known(map.factors.size());
+  read_splits(map, *operand, inputs[operand - map.inputs.begin()].splits, known, own);
+  return paired_along(map, strategy, axes_on(own, {follower}));
+}
+
 }  // namespace
 
 std::optional<Strategy> recover_strategy(const Call& call, const FactorMap& map, std::span<const Layout> inputs,
@@ -42,6 +54,7 @@ std::optional<Strategy> recover_strategy(const Call& call, const FactorMap& map,
   for (std::size_t i = 0; i < outputs.size(); ++i) read_splits(map, map.outputs[i], outputs[i].splits, known, strategy);
   for (std::size_t i = 0; i < inputs.size(); ++i) read_splits(map, map.inputs[i], inputs[i].splits, known, strategy);
   strategy.passing = sorted(without(outputs[0].pending, axes_of(strategy.splits)));
+  if (const std::optional<Strategy> both = pairing_in(map, strategy, inputs)) strategy = *both;
   if (objection(map, strategy)) return std::nullopt;
 
   const auto agrees = [&] {

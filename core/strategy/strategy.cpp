@@ -1,27 +1,34 @@
 #include "core/strategy/strategy.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/support/refusal.h"
 
 namespace shardwright {
 namespace {
 
+// A ring's kernel knows where its shards lie, so it needs no steps for either factor.
+bool needs_steps(const FactorMap& map, const Strategy& strategy, FactorId factor) {
+  const bool is_ring = strategy.paired && map.pairing->kind == Pairing::Kind::ring;
+  return map.has_decomposition(factor) && factor != strategy.paired && !(is_ring && factor == map.pairing->leader);
+}
+
 bool covers(const FactorMap& map, const Decomposition& decomposition, const Strategy& strategy) {
   return std::ranges::all_of(strategy.splits, [&](const Split& split) {
-    return !map.has_decomposition(split.dim) || std::ranges::count(decomposition.factors, split.dim) > 0;
+    return !needs_steps(map, strategy, split.dim) || std::ranges::count(decomposition.factors, split.dim) > 0;
   });
 }
 
 bool needs_form(const FactorMap& map, const Strategy& strategy) {
-  return std::ranges::any_of(strategy.splits, [&](const Split& split) { return map.has_decomposition(split.dim); });
+  return std::ranges::any_of(strategy.splits, [&](const Split& split) { return needs_steps(map, strategy, split.dim); });
 }
 
 // The axes on reduced factors that `tensor` lacks.
 Axes reduced_axes(const FactorMap& map, const Strategy& strategy, const TensorMap& tensor, Reduction& reduction) {
   Axes axes;
   for (const Split& split : strategy.splits) {
-    if (!map.factors[split.dim].reduction || tensor.has(split.dim)) continue;
+    if (!map.factors[split.dim].reduction || tensor.has(split.dim) || split.dim == strategy.paired) continue;
     axes.push_back(split.axis);
     reduction = *map.factors[split.dim].reduction;
   }
@@ -78,6 +85,7 @@ Window window_of(const Call& call, const FactorMap& map, const Strategy& strateg
 std::optional<std::string> objection(const FactorMap& map, const Strategy& strategy) {
   std::optional<Reduction> pending = strategy.passing.empty() ? std::nullopt : std::optional(Reduction::sum);
   for (const Split& split : strategy.splits) {
+    if (split.dim == strategy.paired) continue;
     const Factor& factor = map.factors[split.dim];
     if (!map.is_splittable(split.dim)) return fmt::format("the operator needs {} whole", factor.name);
     if (!is_contiguous(on_dim(strategy.splits, split.dim)) && map.has_window(split.dim)) {
@@ -88,7 +96,7 @@ std::optional<std::string> objection(const FactorMap& map, const Strategy& strat
     pending = factor.reduction;
   }
   if (needs_form(map, strategy) && !decomposition_for(map, strategy)) return "no steps cover all the split factors";
-  if (idles_beside_shared_output(map, strategy)) return "a rank with an empty shard would lack an output";
+  if (idles_beside_shared_output(map, unpaired(strategy))) return "a rank with an empty shard would lack an output";
   return map.veto ? map.veto(map, strategy) : std::nullopt;
 }
 
@@ -97,6 +105,35 @@ const Decomposition* decomposition_for(const FactorMap& map, const Strategy& str
   const auto decomposition =
       std::ranges::find_if(map.decompositions, [&](const Decomposition& each) { return covers(map, each, strategy); });
   return decomposition == map.decompositions.end() ? nullptr : &*decomposition;
+}
+
+std::optional<Strategy> paired_along(const FactorMap& map, const Strategy& strategy, const Axes& axes) {
+  // A rank with an empty shard would make no call, and the others would wait for it.
+  if (!map.pairing || axes.empty() || !is_even({strategy.splits}) || !strategy.passing.empty()) return std::nullopt;
+  const FactorId follower = map.pairing->follower;
+  const std::span<const Split> leading = on_dim(strategy.splits, map.pairing->leader);
+  const bool is_ring = map.pairing->kind == Pairing::Kind::ring;
+  const auto leads = [&](Axis axis) { return std::ranges::count(leading, axis, &Split::axis) > 0; };
+  if (!on_dim(strategy.splits, follower).empty() || !std::ranges::all_of(axes, leads)) return std::nullopt;
+
+  Strategy both = strategy;
+  both.paired = follower;
+  std::int64_t outer = is_ring ? leading[0].outer : 1;
+  for (const Axis axis : axes) insert(both.splits, {follower, axis, std::exchange(outer, outer * axis.size)});
+  const auto are_alike = [](const Split& a, const Split& b) { return a.axis == b.axis && a.outer == b.outer; };
+  if (map.factors[follower].size % outer != 0 ||
+      (is_ring && !std::ranges::equal(leading, on_dim(both.splits, follower), are_alike)) || objection(map, both))
+    return std::nullopt;
+  return both;
+}
+
+Axes paired_axes(const Strategy& strategy) { return strategy.paired ? axes_on(strategy, {*strategy.paired}) : Axes(); }
+
+Strategy unpaired(Strategy strategy) {
+  const auto is_paired = [&](const Split& split) { return split.dim == strategy.paired; };
+  strategy.splits.erase(std::ranges::remove_if(strategy.splits, is_paired).begin(), strategy.splits.end());
+  strategy.paired.reset();
+  return strategy;
 }
 
 Axes axes_on(const Strategy& strategy, const FactorIds& factors) {

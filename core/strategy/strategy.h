@@ -13,17 +13,19 @@
 
 namespace shardwright {
 
-// No two of its axes overlap.
+// No two of its axes overlap, unless it is paired.
 struct Strategy {
   Splits splits;   // Their `dim` is a factor.
   Axes passing;    // Along these, inputs arrive as pending sums and the results stay pending.
   int linear = 0;  // Which inputs those are: an index into FactorMap::linear.
+  // If it takes the map's pairing, the follower. Each axis on that factor is then on the leader too.
+  std::optional<FactorId> paired;
 
   bool operator==(const Strategy&) const = default;
 
   template <typename H>
   friend H AbslHashValue(H state, const Strategy& strategy) {
-    return H::combine(std::move(state), strategy.splits, strategy.passing, strategy.linear);
+    return H::combine(std::move(state), strategy.splits, strategy.passing, strategy.linear, strategy.paired);
   }
 };
 
@@ -32,6 +34,13 @@ std::optional<std::string> objection(const FactorMap& map, const Strategy& strat
 
 // The decomposition that a valid strategy needs, or null if the operator's own kernel will do.
 const Decomposition* decomposition_for(const FactorMap& map, const Strategy& strategy);
+
+// The strategy with `axes`, which split the pairing's leader, on its follower too. None if they cannot be.
+std::optional<Strategy> paired_along(const FactorMap& map, const Strategy& strategy, const Axes& axes);
+// In the order of the follower's pieces. Empty if it is not paired.
+Axes paired_axes(const Strategy& strategy);
+// With the follower whole, which needs no help from the host.
+Strategy unpaired(Strategy strategy);
 
 Axes axes_on(const Strategy& strategy, const FactorIds& factors);
 

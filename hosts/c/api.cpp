@@ -18,7 +18,8 @@
 #include "api/summary/summary.h"
 #include "core/support/refusal.h"
 #include "hosts/onnx/emit.h"
-#include "hosts/onnx/emit_stage.h"
+#include "hosts/onnx/emit_plan.h"
+#include "planner/stages.h"
 
 using namespace shardwright;
 
@@ -45,10 +46,11 @@ struct sw_plan {
   std::shared_ptr<const Registry> registry;  // The plan's factor maps call into its plugins.
   std::optional<onnx::Model> model;
   std::string path;
-  Graph built;
-  MeshSearch found;
+  std::shared_ptr<const Graph> built;
+  std::optional<MeshSearch> found;
+  bool is_stage = false;
 
-  const Stage& stage() const { return found.best.stages.front(); }
+  const Stage& stage() const { return found->best.whole; }
 };
 
 namespace {
@@ -118,9 +120,14 @@ Sources sources_from(const Json& options) {
   return flag_field(options, "environment", false) ? sources.with_environment() : sources;
 }
 
+const Plan& whole_plan(const sw_plan* plan) {
+  if (given(plan, "plan")->is_stage) refuse("this is one stage of a plan; only the whole plan can be saved, explained or emitted");
+  return plan->found->best;
+}
+
 void write_file(decltype(staged_plan)& staged, const sw_plan* plan, const char* path) {
   if (given(plan, "plan")->model) refuse_overwriting(given(path, "path"), plan->model->files());
-  staged(plan->found.best, given(path, "path"), plan->path).commit();
+  staged(whole_plan(plan), given(path, "path"), plan->path).commit();
 }
 
 }  // namespace
@@ -206,24 +213,24 @@ sw_error* sw_plan_new(const sw_engine* engine, const sw_graph* graph, const char
       job.request.overhead = onnx::overhead_of(*made->model);
     } else {
       const std::scoped_lock lock(graph->mutex);
-      made->built = graph->draft.graph();
-      if (made->built.outputs.empty()) refuse("the graph has no output");
+      made->built = std::make_shared<const Graph>(graph->draft.graph());
+      if (made->built->outputs.empty()) refuse("the graph has no output");
     }
-    made->found = run_job(job, made->model ? made->model->graph() : made->built, made->path, *made->registry);
+    made->found = run_job(job, made->model ? made->model->graph() : *made->built, made->path, *made->registry);
     return made;
   });
 }
 
 sw_error* sw_plan_summary(const sw_plan* plan, char** summary) {
   return hand_out_text(summary, [&] {
-    const auto& [best, trials] = given(plan, "plan")->found;
+    const auto& [best, trials] = given(plan, "plan")->found.value();
     return dump_json(summary_of(best, trials));
   });
 }
 
 sw_error* sw_plan_text(const sw_plan* plan, char** text) {
   return hand_out_text(text, [&] {
-    const auto& [best, trials] = given(plan, "plan")->found;
+    const auto& [best, trials] = given(plan, "plan")->found.value();
     return plan_table(plan->model ? plan->path : "a graph", best, trials);
   });
 }
@@ -265,13 +272,24 @@ sw_error* sw_plan_step_text(const sw_plan* plan, char** text) {
   return hand_out_text(text, [&] { return step_to_text(given(plan, "plan")->stage()); });
 }
 
+sw_error* sw_plan_stage(const sw_plan* plan, int64_t stage, sw_plan** part) {
+  return hand_out(part, [&] {
+    const Plan& whole = given(plan, "plan")->found->best;
+    const std::int64_t count = whole.pipeline ? std::ssize(whole.pipeline->partition) : 0;
+    if (stage < 0 || stage >= count) refuse("the plan has {} pipeline stages, and so no stage {}", count, stage);
+    Plan own{whole.request, stage_of(whole, static_cast<std::int32_t>(stage))};
+    return std::make_unique<sw_plan>(
+        sw_plan{plan->registry, plan->model, plan->path, plan->built, MeshSearch{std::move(own)}, true});
+  });
+}
+
 sw_error* sw_plan_save(const sw_plan* plan, const char* path) {
   return guarded([&] { write_file(staged_plan, plan, path); });
 }
 
 sw_error* sw_plan_explain(const sw_plan* plan, const char* name, char** explanation) {
   return hand_out_text(explanation, [&] {
-    return dump_json(json_of(explanation_of(given(plan, "plan")->found.best, given(name, "name"))));
+    return dump_json(json_of(explanation_of(whole_plan(plan), given(name, "name"))));
   });
 }
 
@@ -282,7 +300,7 @@ sw_error* sw_plan_report(const sw_plan* plan, const char* path) {
 sw_error* sw_plan_emit(const sw_plan* plan, const char* folder) {
   return guarded([&] {
     if (!given(plan, "plan")->model) refuse("only the plan of an ONNX model can be emitted; read each rank's program");
-    onnx::emit_stage(*plan->model, plan->stage(), given(folder, "folder"));
+    onnx::emit_plan(*plan->model, whole_plan(plan), given(folder, "folder"));
   });
 }
 

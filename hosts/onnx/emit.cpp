@@ -1,6 +1,7 @@
 #include "hosts/onnx/emit.h"
 
 #include <fstream>
+#include <numeric>
 
 #include <nlohmann/json.hpp>
 
@@ -17,7 +18,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr const char* kManifest = "manifest.json";
 constexpr const char* kFormat = "shardwright.programs";
-constexpr int kVersion = 1;
 
 bool is_rank_file(std::string_view name) {
   if (name.ends_with(".data")) name.remove_suffix(5);
@@ -57,12 +57,43 @@ Json to_json(const Estimate& estimate) {
   return {{"compute_seconds", estimate.compute_seconds}, {"collectives", std::move(collectives)}};
 }
 
+std::vector<Rank> ranks_of(const Mesh& mesh, std::size_t stage) {
+  std::vector<Rank> ranks(mesh.devices());
+  std::iota(ranks.begin(), ranks.end(), static_cast<Rank>(stage) * mesh.devices());
+  return ranks;
+}
+
+void add_stages(Json& manifest, const Programs& programs) {
+  for (const char* key : {"inputs", "outputs"}) {
+    for (Json& tensor : manifest[key]) tensor["ranks"] = Json::array();
+  }
+  Json stages = Json::array();
+  for (const StagePrograms& stage : programs.stages) {
+    const std::vector<Rank> ranks = ranks_of(programs.mesh, stages.size());
+    for (const Rank rank : ranks) {
+      for (const std::string& name : stage.inputs) manifest["inputs"][name]["ranks"].push_back(rank);
+      for (const std::string& name : stage.outputs) manifest["outputs"][name]["ranks"].push_back(rank);
+    }
+    Json own{{"ranks", ranks}, {"receives", Json::array()}, {"sends", Json::array()}};
+    for (const auto& [name, from] : stage.received) {
+      own["receives"].push_back({{"tensor", name}, {"from", from}});
+      Json& sends = stages[from]["sends"];
+      auto send = std::find_if(sends.begin(), sends.end(), [&](const Json& each) { return each["tensor"] == name; });
+      if (send == sends.end()) send = sends.insert(send, Json{{"tensor", name}, {"to", Json::array()}});
+      (*send)["to"].push_back(stages.size());
+    }
+    if (stage.estimate) own["estimate"] = to_json(*stage.estimate);
+    stages.push_back(std::move(own));
+  }
+  manifest["stages"] = std::move(stages);
+}
+
 std::string manifest_text(const Programs& programs, const std::vector<std::string>& models,
                           const std::vector<std::string>& data) {
   Json mesh = Json::object();
   for (const Mesh::Named& axis : programs.mesh.named()) mesh[axis.name] = axis.size;
   Json manifest{{"format", kFormat},
-                {"version", kVersion},
+                {"version", programs.stages.size() > 1 ? 2 : 1},
                 {"mesh", mesh},
                 {"programs", models},
                 {"data", data},
@@ -71,7 +102,11 @@ std::string manifest_text(const Programs& programs, const std::vector<std::strin
   for (const BoundaryTensor& output : programs.outputs) {
     if (!output.feeds.empty()) manifest["carry"][output.name] = output.feeds;
   }
-  if (programs.estimate) manifest["estimate"] = to_json(*programs.estimate);
+  if (programs.stages.size() > 1) {
+    add_stages(manifest, programs);
+  } else if (programs.stages[0].estimate) {
+    manifest["estimate"] = to_json(*programs.stages[0].estimate);
+  }
   return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
@@ -90,11 +125,14 @@ void emit(const Model& model, const Programs& programs, const std::filesystem::p
   const OutputFolder output(folder);
 
   std::vector<std::string> models, data;
-  for (Rank rank = 0; rank < programs.mesh.devices(); ++rank) {
-    models.push_back(fmt::format("rank{}.onnx", programs.mesh.global_rank(rank)));
-    const std::optional<std::string> data_file =
-        write_rank_model(model.source(), programs.mesh, rank, programs.program(rank), output.staged(models.back()));
-    if (data_file) data.push_back(*data_file);
+  for (std::size_t stage = 0; stage < programs.stages.size(); ++stage) {
+    const Mesh mesh = stage == 0 ? programs.mesh : Mesh(programs.mesh.named(), ranks_of(programs.mesh, stage));
+    for (Rank rank = 0; rank < mesh.devices(); ++rank) {
+      models.push_back(fmt::format("rank{}.onnx", mesh.global_rank(rank)));
+      const std::optional<std::string> data_file = write_rank_model(
+          model.source(), mesh, rank, programs.stages[stage].program(rank), output.staged(models.back()));
+      if (data_file) data.push_back(*data_file);
+    }
   }
   OutputFile manifest(output.staged(kManifest));
   manifest.write(manifest_text(programs, models, data));

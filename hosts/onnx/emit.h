@@ -35,11 +35,18 @@ struct Estimate {
   std::vector<Collective> collectives;  // In the programs' order.
 };
 
-struct Programs {
-  const Mesh& mesh;
-  std::vector<BoundaryTensor> inputs, outputs;
+struct StagePrograms {
   std::function<RankProgram(Rank)> program;  // Asked once for each rank, so that only one is held at a time.
   std::optional<Estimate> estimate;
+  // If there are several stages: which of the model's inputs and outputs it has, and what it gets from which stage.
+  std::vector<std::string> inputs, outputs;
+  std::vector<std::pair<std::string, std::int32_t>> received;
+};
+
+struct Programs {
+  const Mesh& mesh;  // Of one stage. Each has the next so many ranks.
+  std::vector<BoundaryTensor> inputs, outputs;
+  std::vector<StagePrograms> stages;
 };
 
 // The memory that writing a program as ONNX adds to it.

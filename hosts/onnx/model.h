@@ -13,7 +13,7 @@ struct Source;
 // until programs are emitted.
 //
 //   const Model model = Model::read("model.onnx");
-//   emit_stage(model, plan.stages.front(), "programs");  // With a plan made for model.graph().
+//   emit_plan(model, plan, "programs");  // With a plan made for model.graph().
 class Model {
  public:
   static Model read(const std::filesystem::path& path);

@@ -100,6 +100,9 @@ struct Plan {
           return sw_plan_new(engine.handle.get(), graph.handle.get(), request, is_uninterrupted, nullptr, out);
         })) {}
 
+  Plan(const Plan& whole, int64_t stage)
+      : handle(made<sw_plan, sw_plan_free>([&](sw_plan** out) { return sw_plan_stage(whole.handle.get(), stage, out); })) {}
+
   template <auto Read>
   nb::object read() const {
     return text([&](char** out) { return Read(handle.get(), out); });
@@ -138,6 +141,7 @@ NB_MODULE(_shardwright, module) {  // NOLINT(performance-unnecessary-value-param
       .def("add_output", &Graph::add<sw_graph_add_output>);
   nb::class_<Plan>(module, "Plan")
       .def(nb::init<const Engine&, const Graph&, const char*>())
+      .def(nb::init<const Plan&, int64_t>())
       .def("summary", &Plan::read<sw_plan_summary>)
       .def("text", &Plan::read<sw_plan_text>)
       .def("tensors", &Plan::read<sw_plan_tensors>)

@@ -47,6 +47,8 @@ class GraphBinder {
   GraphBinder(const Graph& graph, const Registry& registry, const Symbols& symbols, GraphKind kind)
       : graph_(graph), registry_(registry), symbols_(symbols), kind_(kind), producers_(graph.tensors.size(), kAbsent) {
     bound_.graph = &graph;
+    bound_.inputs = graph.inputs;
+    bound_.outputs = graph.outputs;
     bound_.types.resize(graph.tensors.size());
     unverified_source_.resize(graph.tensors.size(), kAbsent);
     bound_.folded.resize(graph.tensors.size());
@@ -368,7 +370,7 @@ BoundGraph bind_graph(const Graph& graph, const Registry& registry, const Dims& 
 
 BoundGraph pruned(BoundGraph bound, const std::vector<TensorId>& kept) {
   std::vector<bool> needed(bound.types.size());
-  for (const auto* roots : {&bound.graph->outputs, &kept}) {
+  for (const auto* roots : {&std::as_const(bound).outputs, &kept}) {
     for (const TensorId tensor : *roots) needed[tensor] = true;
   }
   for (FormulaId id = 0; bound.dynamic && id < bound.dynamic->formulas.size(); ++id) {

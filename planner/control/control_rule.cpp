@@ -85,7 +85,7 @@ class BoundBodies {
   }
 
  private:
-  static TensorId output_of(const BoundGraph& body, int output) { return body.graph->outputs[output]; }
+  static TensorId output_of(const BoundGraph& body, int output) { return body.outputs[output]; }
 
   static std::shared_ptr<const Literal> value_of(const BoundGraph& body, int output) {
     const TensorId id = output_of(body, output);
@@ -149,7 +149,7 @@ class BoundBodies {
   TensorType output_type(int output) const {
     const BoundGraph& body = bound_[0];
     const auto state = std::ranges::find(control_.feeds, output, &Control::Feed::state);
-    if (state != control_.feeds.end()) return body.types[body.graph->inputs[state - control_.feeds.begin()]];
+    if (state != control_.feeds.end()) return body.types[body.inputs[state - control_.feeds.begin()]];
     TensorType type = common_type(yielded(body, output), yielded(bound_.back(), output));
     if (const std::optional<int> dim = control_.yields[output].stacked)
       type.shape = with_dim(type.shape, dim, rounds(/*at_most=*/false));
@@ -175,7 +175,7 @@ class BoundBodies {
     const auto classes_yielded = [&](int output) { return own[output_of(body, control_.yields[output].output)]; };
     for (std::size_t i = 0; i < control_.feeds.size(); ++i) {
       const auto [input, sliced, state] = control_.feeds[i];
-      const DimClassIds& fed = own[body.graph->inputs[i]];
+      const DimClassIds& fed = own[body.inputs[i]];
       if (input == kAbsent) continue;
       dims.join(without_dim(inputs[input], sliced), fed);
       if (sliced) dims.forbid_split({inputs[input][checked_dim(*sliced, inputs[input].size())]});

@@ -1,7 +1,9 @@
 #include "planner/dynamic/emitter.h"
 
 #include <algorithm>
-#include <stdexcept>
+
+#include "core/support/refusal.h"
+#include "core/support/text.h"
 
 namespace shardwright {
 
@@ -10,6 +12,7 @@ DynamicEmitter::DynamicEmitter(Builder& builder, const BoundGraph& bound, Rank r
   for (FormulaId id = 0; id < formulas_.size(); ++id) {
     if (formulas_[id].kind == Formula::Kind::extent) sources_.emplace(formulas_[id].tensor, id);
   }
+  for (const Requirement& requirement : dynamic_.requirements) unchecked_.push_back(&requirement);
 }
 
 bool DynamicEmitter::is_known(FormulaId id) {
@@ -20,9 +23,11 @@ bool DynamicEmitter::is_known(FormulaId id) {
 }
 
 void DynamicEmitter::check() {
-  const std::vector<Requirement>& all = dynamic_.requirements;
-  for (; checked_ < all.size() && is_known(all[checked_].condition); ++checked_)
-    builder_.emit(primitive::Require{all[checked_].message}, {scalar(all[checked_].condition)}, {DType::int64, {1}});
+  std::erase_if(unchecked_, [&](const Requirement* each) {
+    if (!is_known(each->condition)) return false;
+    builder_.emit(primitive::Require{each->message}, {scalar(each->condition)}, {DType::int64, {1}});
+    return true;
+  });
 }
 
 void DynamicEmitter::observe(TensorId tensor, ValueId value) {
@@ -30,6 +35,11 @@ void DynamicEmitter::observe(TensorId tensor, ValueId value) {
   for (const auto& [source, id] : std::ranges::subrange(first, last))
     scalars_[id] = builder_.emit(primitive::Extent{formulas_[id].dim}, {value}, {DType::int64, {1}});
   sources_.erase(first, last);
+  const FormulaIds& shape = dynamic_.tensors[tensor].shape;
+  for (int dim = 0; dim < shape.size(); ++dim) {
+    if (formulas_[shape[dim]].kind == Formula::Kind::extent && !scalars_.contains(shape[dim]))
+      scalars_[shape[dim]] = builder_.emit(primitive::Extent{dim}, {value}, {DType::int64, {1}});
+  }
 }
 
 ValueId DynamicEmitter::scalar(FormulaId id) {
@@ -42,7 +52,9 @@ ValueId DynamicEmitter::scalar(FormulaId id) {
     case Formula::Kind::constant: return scalars_[id] = builder_.constant(formulas_.typical({id}, {dtype, {1}}));
     case Formula::Kind::cast: return scalars_[id] = builder_.cast(operands[0], dtype);
     case Formula::Kind::apply: return scalars_[id] = builder_.apply(formula.function, operands);
-    default: throw std::logic_error("an extent is needed before its tensor is made");
+    default:
+      refuse("a stage needs a length of {}, which none of its own tensors has; plan with fewer stages",
+             in_quotes(bound_.name_of(formula.tensor)));
   }
 }
 

@@ -14,8 +14,8 @@ class DynamicEmitter {
  public:
   DynamicEmitter(Builder& builder, const BoundGraph& bound, Rank rank);
 
-  // Emits reads of the extents that formulas take from this tensor. Call it for each tensor as soon as that has a
-  // value.
+  // Emits reads of the extents that formulas take from this tensor, or from one that a stage lacks. Call it for each
+  // tensor as soon as that has a value.
   void observe(TensorId tensor, ValueId value);
 
   // Emits the checks of the requirements whose extents have all been read by now.
@@ -42,7 +42,7 @@ class DynamicEmitter {
   Rank rank_;
   Formulas formulas_;  // The graph's, and the local extents.
   std::multimap<TensorId, FormulaId> sources_;
-  std::size_t checked_ = 0;               // Of the requirements, which are in the order of their nodes.
+  std::vector<const Requirement*> unchecked_;
   std::map<FormulaId, ValueId> scalars_;  // Each is a vector of one element.
   std::map<std::pair<FormulaIds, Shape>, ValueId> tensors_;
 };

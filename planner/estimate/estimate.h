@@ -30,6 +30,7 @@ struct Estimate {
   Cost communication;            // Hidden or not.
   double hidden_seconds = 0;     // The part of it that runs behind compute.
   double launch_seconds = 0;     // For which the device waits for its host to issue work.
+  double bubble_seconds = 0;     // For which it waits for other stages.
   std::vector<Traffic> traffic;  // The slowest first.
   // For each trained weight, the collectives that reduce its gradient and bring the updated weight back.
   std::map<TensorId, std::vector<Traffic>> updates;
@@ -39,7 +40,7 @@ struct Estimate {
   Timeline timeline;  // For training.
 
   double exposed_seconds() const { return communication.seconds - hidden_seconds; }
-  double seconds() const { return compute_seconds + exposed_seconds() + launch_seconds; }
+  double seconds() const { return compute_seconds + exposed_seconds() + launch_seconds + bubble_seconds; }
 };
 
 // For inference.

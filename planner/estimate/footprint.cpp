@@ -48,7 +48,7 @@ std::vector<Succession> successions_of(const BoundGraph& bound, const RankProgra
   all.reserve(bound.carried.size());
   for (const auto& [output, input] : bound.carried)
     all.push_back(
-        {program.inputs[place(bound.graph->inputs, input)], program.outputs[place(bound.graph->outputs, output)]});
+        {program.inputs[place(bound.inputs, input)], program.outputs[place(bound.outputs, output)]});
   return all;
 }
 

@@ -31,6 +31,7 @@ class Simulator {
     for (std::span<const Step> rest = program_.steps; !rest.empty();) {
       const std::span<const Step> together = take_together(rest);
       const Step& step = together[0];
+      if (takes_output(program_, step)) forward_ = device_;
       if (step.action == Action::load || (step.phase != Phase::microbatch && !is_last)) continue;
       if (step.action == Action::wait) {
         if (step.purpose != Purpose::publish) timing_.awaited += std::max(bucket_ends_[step.bucket] - device_, 0.0);
@@ -43,6 +44,9 @@ class Simulator {
     }
     return timing_;
   }
+
+  double forward_seconds() const { return forward_; }
+  double weights_seconds() const { return weights_; }
 
   // A link's time is exposed wherever the device stalls.
   std::vector<Span> spans() && {
@@ -102,13 +106,16 @@ class Simulator {
                                  : kernel_cost(task_, work, static_cast<double>(result->bytes) / result->scale);
     doing_ = span_kind(step.action);
     compute(step.chunks * cost.seconds, step.chunks * cost.launches);
+    if (step.chunks == 1 && task_.stage_rows) weights_ += share_for_weights(task_, program_, step) * cost.seconds;
     if (call && call->kernel == Kernel::product) last_product_ = cost.seconds;
     if (!call || call->collectives.empty()) return;
+    double beside = step.chunks * cost.seconds;
     for (const InnerCollective& inner : collectives_of(task_, step.node, work, *call)) {
       const double seconds =
           step.chunks * task_.machine.collective(inner.kind, inner.group, inner.received_bytes).seconds;
-      launch(step.chunks, seconds);
-      stall_until(send(seconds, task_.machine.is_outermost(inner.group), device_));
+      const double hidden = hidden_seconds(task_, inner, seconds, beside);
+      launch(step.chunks, seconds - hidden);
+      stall_until(send(seconds, task_.machine.is_outermost(inner.group), device_ - hidden));
     }
   }
 
@@ -149,6 +156,8 @@ class Simulator {
   std::array<double, 2> links_{};  // The inner, then the outer.
   std::vector<double> bucket_ends_;
   double last_product_ = 0;
+  double forward_ = 0;
+  double weights_ = 0;
   Timing timing_;
 
   bool records_;
@@ -166,8 +175,12 @@ Timing simulate(const Task& task, const StepProgram& program, Timeline* timeline
   Simulator simulator(task, program, timeline != nullptr);
   const Timing last = simulator.run(true);
   if (timeline) *timeline = {std::move(simulator).spans(), earlier * each.seconds()};
-  return {earlier * each.compute + last.compute, earlier * each.exposed + last.exposed,
-          earlier * each.launch + last.launch, earlier * each.awaited + last.awaited};
+  return each * earlier + last;
+}
+
+StageTiming simulate_stage(const Task& task, const StepProgram& program) {
+  Simulator each(task, program, false);
+  return {each.run(false), Simulator(task, program, false).run(true), each.forward_seconds(), each.weights_seconds()};
 }
 
 std::span<const Step> take_together(std::span<const Step>& steps) {

@@ -10,17 +10,33 @@
 
 namespace shardwright {
 
-// What the device does during a step. The first three add up to its time.
+// What the device does during a step. All but `awaited` add up to its time.
 struct Timing {
   double compute = 0;
   double exposed = 0;  // It waits for a collective, or is slowed by one.
   double launch = 0;   // It waits for its host.
   double awaited = 0;  // The part of `exposed` for buckets that were meant to hide.
+  double bubble = 0;   // It waits for other stages.
 
-  double seconds() const { return compute + exposed + launch; }
+  double seconds() const { return compute + exposed + launch + bubble; }
+  Timing operator*(double n) const { return {n * compute, n * exposed, n * launch, n * awaited, n * bubble}; }
+  Timing operator+(const Timing& more) const {
+    return {compute + more.compute, exposed + more.exposed, launch + more.launch, awaited + more.awaited,
+            bubble + more.bubble};
+  }
 };
 
 Timing simulate(const Task& task, const StepProgram& program, Timeline* timeline = nullptr);
+
+struct StageTiming {
+  Timing each;  // One microbatch.
+  Timing last;  // The last one, and the update.
+  // Parts of `each`: the forward pass, and the making of weights' gradients.
+  double forward = 0;
+  double weights = 0;
+};
+
+StageTiming simulate_stage(const Task& task, const StepProgram& program);
 
 // Takes from the front of `steps` a bucket's starts, or else one step.
 std::span<const Step> take_together(std::span<const Step>& steps);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "planner/step/lifetimes.h"
 #include "planner/step/work.h"
@@ -42,6 +43,22 @@ class StepMemory {
     return peak;
   }
 
+  StageMemory of_stage() const {
+    StageMemory memory{.peak_bytes = totals_[peak_step_], .deferred_bytes = deferred_bytes()};
+    const auto is_turn = [&](const Step& step) { return takes_output(program_, step); };
+    const std::int64_t turn = std::ranges::find_if(program_.steps, is_turn) - program_.steps.begin();
+    const std::int64_t back = turn + std::ranges::count_if(program_.steps, is_turn);
+    for (ValueId id = 0; id < lives_.size(); ++id) {
+      const StepValue& value = program_.values[id];
+      if (!value.is_resident && (lives_[id].begin >= turn || lives_[id].end <= back)) continue;
+      if (value.storage != kAbsent) continue;
+      (!value.is_resident                            ? memory.kept_bytes
+       : value.content == StepValue::Content::tensor ? memory.weight_bytes
+                                                     : memory.optimizer_bytes) += held_for(value);
+    }
+    return memory;
+  }
+
   Footprint footprint() const {
     Footprint footprint{.peak_bytes = totals_[peak_step_]};
     std::map<TensorId, std::int64_t> live;
@@ -68,6 +85,20 @@ class StepMemory {
   }
 
  private:
+  std::int64_t deferred_bytes() const {
+    const std::vector<ValueId> owners = owners_of(program_);
+    std::set<ValueId> read;
+    for (const Step& step : program_.steps) {
+      if (step.chunks > 1 || share_for_weights(task_, program_, step) == 0) continue;
+      for (const ValueId id : step.operands) {
+        if (id != kAbsent && !task_.load->tensors[program_.values[id].tensor].is_weight) read.insert(owners[id]);
+      }
+    }
+    std::int64_t bytes = 0;
+    for (const ValueId id : read) bytes += held_for(program_.values[id]);
+    return bytes;
+  }
+
   bool is_live_at_peak(ValueId id) const { return lives_[id].begin <= peak_step_ && peak_step_ < lives_[id].end; }
 
   std::int64_t with_fragmentation(double bytes) const {
@@ -103,6 +134,8 @@ class StepMemory {
 }  // namespace
 
 StepPeak step_peak(const Task& task, const StepProgram& program) { return StepMemory(task, program).peak(); }
+
+StageMemory stage_memory(const Task& task, const StepProgram& program) { return StepMemory(task, program).of_stage(); }
 
 Footprint step_footprint(const Task& task, const StepProgram& program) { return StepMemory(task, program).footprint(); }
 

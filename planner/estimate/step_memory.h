@@ -15,6 +15,19 @@ struct StepPeak {
 
 StepPeak step_peak(const Task& task, const StepProgram& program);
 
+struct StageMemory {
+  std::int64_t weight_bytes = 0;
+  std::int64_t optimizer_bytes = 0;
+  std::int64_t peak_bytes = 0;  // With one microbatch in flight.
+  // For each microbatch: from its forward pass to its backward one, and from then until its weights' gradients are made.
+  std::int64_t kept_bytes = 0;
+  std::int64_t deferred_bytes = 0;
+
+  std::int64_t resident_bytes() const { return weight_bytes + optimizer_bytes; }
+};
+
+StageMemory stage_memory(const Task& task, const StepProgram& program);
+
 Footprint step_footprint(const Task& task, const StepProgram& program);
 
 }  // namespace shardwright

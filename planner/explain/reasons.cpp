@@ -26,7 +26,7 @@ class Inquiry {
         // The solver's count is below the true peak, so it gets as much room as the plan truly has.
         limit_(
             solver::peak_usage(space.problem(), chosen) +
-            std::max<std::int64_t>(plan.request.memory_limit() - plan.stages.front().estimate.memory.peak_bytes, 0)) {}
+            std::max<std::int64_t>(plan.request.memory_limit() - plan.whole.estimate.memory.peak_bytes, 0)) {}
 
   Reason conclude() && {
     Reason reason;

@@ -10,7 +10,7 @@ namespace shardwright {
 namespace {
 
 Candidates loose_candidates(const Plan& plan) {
-  const Stage& stage = plan.stages.front();
+  const Stage& stage = plan.whole;
   Candidates candidates = find_candidates(stage.task, search_space_of(stage.task, plan.request), Pinning::loose);
   if (!stage.task.load) return candidates;
   return with_gradients(stage.task, for_microbatches(stage.task, candidates, stage.assignment.step.microbatches));
@@ -27,12 +27,12 @@ Formulation formulate_training(const Task& task, const Candidates& candidates, c
 }  // namespace
 
 PlanSpace::PlanSpace(const Plan& plan)
-    : task_(plan.stages.front().task),
-      options_(plan.stages.front().assignment.step),
+    : task_(plan.whole.task),
+      options_(plan.whole.assignment.step),
       candidates_(loose_candidates(plan)),
       formulation_(task_.load ? formulate_training(task_, candidates_, options_)
                               : formulate(task_, candidates_, Counted::all_but_copies)),
-      chosen_(choices_of(task_, plan.stages.front().assignment, candidates_, formulation_)) {
+      chosen_(choices_of(task_, plan.whole.assignment, candidates_, formulation_)) {
   for (const auto& [tensor, pin] : pins_by_tensor(plan.request.pins, task_.graph))
     pins_[formulation_.held[tensor][0].variable] = pin;
   for (const MoveEdge& edge : formulation_.move_edges) move_edges_[edge.site].push_back(edge);

@@ -38,6 +38,9 @@ struct Carried {
 
 struct BoundGraph {
   const Graph* graph = nullptr;
+  // The graph's. A pipeline stage has those that it takes and gives, and what it receives and sends.
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
   ById<TensorId, TensorType> types;
   // The results of shape arithmetic. Their nodes are gone, and the programs hold them as constants.
   ById<TensorId, std::shared_ptr<const Literal>> folded;

@@ -32,7 +32,7 @@ inline ById<TensorId, Uses> uses_of(const BoundGraph& bound) {
       if (node.outputs[i] != kAbsent) uses[node.outputs[i]].producer = {at, i};
     }
   }
-  for (const TensorId output : bound.graph->outputs) uses[output].is_output = true;
+  for (const TensorId output : bound.outputs) uses[output].is_output = true;
   for (const auto& [output, input] : bound.carried) {
     if (output != input) std::tie(uses[output].carried_with, uses[input].carried_with) = std::tie(input, output);
   }

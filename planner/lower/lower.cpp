@@ -15,16 +15,16 @@ class Lowering {
         current_(bound.types.size(), kAbsent) {}
 
   Program lower() && {
-    for (const TensorId input : bound_.graph->inputs)
+    for (const TensorId input : bound_.inputs)
       program_.inputs.push_back(load(input, assignment_.held[input][0]));
-    for (const TensorId input : bound_.graph->inputs) name(input);
+    for (const TensorId input : bound_.inputs) name(input);
     for (; moment_ < bound_.nodes.size(); ++moment_) compute();
     moment_ = std::max(moment_ - 1, 0);
     // Constants that are outputs or pinned, and that nothing reads.
     for (TensorId tensor{}; tensor < bound_.types.size(); ++tensor) {
       if (bound_.is_constant(tensor) && !assignment_.held[tensor].empty()) held(tensor);
     }
-    for (const TensorId output : bound_.graph->outputs) program_.outputs.push_back(named_[output]);
+    for (const TensorId output : bound_.outputs) program_.outputs.push_back(named_[output]);
     return std::move(program_);
   }
 

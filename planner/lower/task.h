@@ -3,9 +3,23 @@
 #include "cost/machine.h"
 #include "planner/graph/log.h"
 #include "planner/lower/overhead.h"
+#include "planner/training/batch.h"
 #include "planner/training/workload.h"
 
 namespace shardwright {
+
+// By a parameter's name, the stages that may read it.
+using StagePins = std::map<std::string, std::vector<std::int32_t>, std::less<>>;
+
+// So many copies of the mesh take the graph's stages in turn.
+struct Pipelining {
+  std::int32_t ranks = 1;
+  Link link;  // From a device to its like in another copy.
+  StagePins pins;
+  Trace rows;  // Of the whole batch, for training.
+
+  double seconds(double bytes) const { return link.latency + bytes / (link.bandwidth * link.all_to_all); }
+};
 
 // All that is settled before the search: what is to run, where, and what the user has fixed.
 struct Task {
@@ -16,6 +30,9 @@ struct Task {
   std::optional<Workload> load;  // For training.
   OverheadOf overhead;           // May be null.
   Log log;
+  Pipelining pipelining;
+  // Set if the graph is one stage's, whose inputs need not show where the batch is.
+  std::optional<Trace> stage_rows;
 };
 
 // One point of the search space.

@@ -24,7 +24,7 @@ class Finder {
         pinning_(pinning),
         load_(task.load),
         found_{std::make_shared<LayoutTable>(machine_)},
-        cuts_(spread_cuts(bound_, uses_, pins_)),
+        cuts_(spread_cuts(bound_, uses_, pins_, space.stripes)),
         may_pend_(uses_.size()) {}
 
   Candidates find() && {

@@ -8,12 +8,17 @@ namespace {
 // How many splits lie where they may not, and then how many ranks that should divide the work repeat it.
 using Breach = std::pair<int, std::int64_t>;
 
-Breach breach_of(const Splits& splits, const Constraints& constraints) {
+// A paired axis counts where it splits the leader.
+Breach breach_of(const Splits& splits, const Constraints& constraints, std::optional<FactorId> follower = {}) {
   Breach breach;
   for (const Constraint& constraint : constraints) {
+    if (constraint.are_paired) {
+      breach.first += (follower ? axes_of(on_dim(splits, *follower)) : Axes()) != constraint.axes;
+      continue;
+    }
     std::int64_t placed = 1;
     for (const Split& split : splits) {
-      if (independent(split.axis, constraint.axes)) continue;
+      if (split.dim == follower || independent(split.axis, constraint.axes)) continue;
       const auto cuts = [&](const Split& digit) { return !separate(split, digit); };
       const bool may = constraint.need != Constraint::Need::none && std::ranges::none_of(constraint.off, cuts) &&
                        (constraint.on.empty() || std::ranges::any_of(constraint.on, cuts));
@@ -25,13 +30,12 @@ Breach breach_of(const Splits& splits, const Constraints& constraints) {
   return breach;
 }
 
-template <typename SplitsOf>
-std::vector<std::int32_t> least_breaching(std::size_t count, const Constraints& constraints,
-                                          const SplitsOf& splits_at) {
+template <typename BreachOf>
+std::vector<std::int32_t> least_breaching(std::size_t count, const BreachOf& breach_at) {
   std::vector<std::int32_t> kept;
   Breach least;
   for (std::int32_t choice = 0; choice < count; ++choice) {
-    const Breach breach = breach_of(splits_at(choice), constraints);
+    const Breach breach = breach_at(choice);
     if (kept.empty() || breach < least) {
       kept.clear();
       least = breach;
@@ -51,9 +55,9 @@ void Narrowing::node(std::int32_t node, const Constraints& constraints) {
   std::int32_t& id = candidates_.class_of[node];
   id = memoised(classes_, {id, constraints}, [&] {
     const NodeClass& all = candidates_.of(node);
-    const std::vector<std::int32_t> kept =
-        least_breaching(all.strategies.size(), constraints,
-                        [&](std::int32_t choice) -> const Splits& { return all.strategies[choice].splits; });
+    const std::vector<std::int32_t> kept = least_breaching(all.strategies.size(), [&](std::int32_t choice) {
+      return breach_of(all.strategies[choice].splits, constraints, all.strategies[choice].paired);
+    });
     if (kept.size() == all.strategies.size()) return id;
     candidates_.classes.push_back(std::make_shared<const NodeClass>(select(all, kept, candidates_.layouts())));
     return static_cast<std::int32_t>(candidates_.classes.size() - 1);
@@ -63,8 +67,8 @@ void Narrowing::node(std::int32_t node, const Constraints& constraints) {
 void Narrowing::layouts(ChoicesId& choices, const Constraints& constraints) {
   LayoutTable& table = candidates_.layouts();
   choices = memoised(choices_, {choices, constraints}, [&] {
-    const auto splits_at = [&](std::int32_t choice) -> const Splits& { return table.chosen(choices, choice).splits; };
-    return table.select(choices, least_breaching(table[choices].layouts.size(), constraints, splits_at));
+    const auto breach_at = [&](std::int32_t choice) { return breach_of(table.chosen(choices, choice).splits, constraints); };
+    return table.select(choices, least_breaching(table[choices].layouts.size(), breach_at));
   });
 }
 

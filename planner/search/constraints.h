@@ -16,16 +16,17 @@ struct Constraint {
   Need need = Need::any;
   Splits on;   // If there are any, the only digits that they may cut.
   Splits off;  // Digits that they may not cut.
+  bool are_paired = false;  // Of a call: it pairs exactly these axes, and nothing else is asked.
 
   bool operator==(const Constraint&) const = default;
 
   template <typename H>
   friend H AbslHashValue(H state, const Constraint& constraint) {
-    return H::combine(std::move(state), constraint.axes, constraint.need, constraint.on, constraint.off);
+    return H::combine(std::move(state), constraint.axes, constraint.need, constraint.on, constraint.off, constraint.are_paired);
   }
 };
 
-using Constraints = absl::InlinedVector<Constraint, 2>;
+using Constraints = absl::InlinedVector<Constraint, 3>;
 
 // A digit that is all of a dimension or a factor.
 Split whole_digit(std::int32_t dim, std::int64_t extent);

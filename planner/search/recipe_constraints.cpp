@@ -1,8 +1,8 @@
 #include "planner/search/recipe_constraints.h"
 
-#include <boost/pending/disjoint_sets.hpp>
+#include <ranges>
 
-#include "planner/search/constraints.h"
+#include <boost/pending/disjoint_sets.hpp>
 
 namespace shardwright {
 namespace {
@@ -56,7 +56,7 @@ ById<TensorId, Splits> find_stream(const BoundGraph& graph) {
 
 ById<TensorId, bool> find_data(const BoundGraph& graph) {
   ById<TensorId, bool> is_data(graph.types.size());
-  for (const TensorId id : graph.graph->inputs) is_data[id] = true;
+  for (const TensorId id : graph.inputs) is_data[id] = true;
   for (const BoundNode& node : graph.nodes) {
     const bool reads_data = std::ranges::any_of(node.inputs, [&](TensorId id) { return id != kAbsent && is_data[id]; });
     for (const TensorId id : node.outputs) {
@@ -66,6 +66,24 @@ ById<TensorId, bool> find_data(const BoundGraph& graph) {
   return is_data;
 }
 
+// The dimension of the experts in each weight that a dispatching call reads, and in those that it is made from.
+ById<TensorId, Splits> find_experts(const BoundGraph& graph, const ById<TensorId, bool>& is_weight) {
+  ById<TensorId, Splits> dims(graph.types.size());
+  for (const BoundNode& node : std::views::reverse(graph.nodes)) {
+    const std::optional<Pairing>& pairing = graph.binding_of(node).map.pairing;
+    std::optional<FactorId> experts;
+    if (pairing && pairing->kind == Pairing::Kind::dispatch) experts = pairing->follower;
+    if (!experts && dims[node.first_output()].empty()) continue;
+    for_plain_dims(graph, node, [&](TensorId tensor, std::int32_t dim, FactorId factor) {
+      if (!experts && tensor == node.first_output() && dims[tensor][0].dim == dim) experts = factor;
+    });
+    for_plain_dims(graph, node, [&](TensorId tensor, std::int32_t dim, FactorId factor) {
+      if (factor == experts && is_weight[tensor]) dims[tensor] = {whole_digit(dim, graph.types[tensor].shape[dim])};
+    });
+  }
+  return dims;
+}
+
 Splits digits(const std::optional<Split>& digit) { return digit ? Splits{*digit} : Splits(); }
 
 Splits joined(Splits first, const Splits& second) {
@@ -73,19 +91,49 @@ Splits joined(Splits first, const Splits& second) {
   return first;
 }
 
-Constraints on_activation(const RecipeAxes& axes, const std::optional<Split>& batch,
-                          const std::optional<Split>& sequence, const Splits& stream, bool splits_sequence) {
-  Constraint tp{axes.tp, Need::any, {}, joined(stream, digits(batch))};
-  if (splits_sequence && sequence && !stream.empty()) {
+// Where a node's factors, or a tensor's dimensions, have the batch, the sequence and the stream's width.
+struct Digits {
+  std::optional<Split> batch;
+  std::optional<Split> sequence;
+  const Splits& stream;
+  bool is_data;
+};
+
+// For `dp`, `tp` and `cp`, in that order.
+Constraints on_activation(const RecipeAxes& axes, const Digits& has, Need tp_on_sequence) {
+  Constraint tp{axes.tp, Need::any, {}, joined(has.stream, digits(has.batch))};
+  if (tp_on_sequence == Need::all && has.sequence && !has.stream.empty()) {
     tp.need = Need::all;
-    tp.on = {*sequence};
-  } else {
-    tp.off = joined(tp.off, digits(sequence));
+    tp.on = {*has.sequence};
+  } else if (tp_on_sequence != Need::any) {
+    tp.off = joined(tp.off, digits(has.sequence));
   }
-  return {{axes.dp, batch ? Need::all : Need::any, digits(batch)}, tp};
+  const Need dp = has.batch ? Need::all : has.is_data ? Need::any : Need::none;
+  return {{axes.dp, dp, digits(has.batch)},
+          tp,
+          {axes.cp, has.sequence ? Need::all : Need::any, digits(has.sequence), joined(has.stream, digits(has.batch))}};
 }
 
 }  // namespace
+
+Axes RecipeAxes::data() const {
+  Axes axes = dp;
+  axes.insert(axes.end(), cp.begin(), cp.end());
+  return axes;
+}
+
+Recipe counts_of(const Task& task, const RecipeAxes& axes) {
+  return {.dp = group_size(axes.dp),
+          .cp = group_size(axes.cp),
+          .tp = group_size(axes.tp),
+          .pp = task.pipelining.ranks,
+          .ep = group_size(axes.ep)};
+}
+
+bool may_split_sequence(const Task& task, const RecipeAxes& axes) {
+  const std::int64_t sequence = sequence_of(task.graph) / group_size(axes.cp);
+  return !axes.tp.empty() && sequence > 1 && sequence % group_size(axes.tp) == 0;
+}
 
 std::vector<RecipeAxes> recipe_axes_of(const Mesh& mesh) {
   const Axes axes = mesh.axes();
@@ -102,7 +150,8 @@ RecipeConstraints::RecipeConstraints(const Task& task)
       batch_(trace_batch(task.graph, task.uses, batch_of(task.graph))),
       sequence_(trace_sequence(task.graph, task.uses)),
       stream_dims_(find_stream(task.graph)),
-      is_divided_(task.uses.size()) {
+      is_divided_(task.uses.size()),
+      expert_dims_(find_experts(task.graph, is_weight_)) {
   for (const BoundNode& node : task.graph.nodes) {
     const FactorMap& map = task.graph.binding_of(node).map;
     NodeFacts& own = nodes_.emplace_back();
@@ -124,44 +173,55 @@ RecipeConstraints::RecipeConstraints(const Task& task)
   }
 }
 
+Constraints RecipeConstraints::on_node(std::int32_t node, const RecipeAxes& axes, std::int64_t zero,
+                                       bool sequence_parallel) const {
+  const auto& [weight_factors, stream] = nodes_[node];
+  const TensorId result = task_.graph.nodes[node].first_output();
+  const Need tp_on_sequence = sequence_parallel && weight_factors.empty() ? Need::all : Need::none;
+  Constraints own =
+      on_activation(axes, {batch_.nodes[node], sequence_.nodes[node], stream, is_data_[result]}, tp_on_sequence);
+  if (!weight_factors.empty()) own[1] = {axes.tp, Need::all, weight_factors, own[1].off};
+  if (is_weight_[result]) {
+    // A weight's cast may be made of its shard, or of the gathered whole.
+    const bool is_experts = !expert_dims_[result].empty();
+    return {{without(axes.data(), is_experts ? axes.ep : Axes()), zero >= 3 ? Need::any : Need::none}, own[1]};
+  }
+  const FactorMap& map = task_.graph.binding_of(task_.graph.nodes[node]).map;
+  if (map.kernel == Kernel::attention) own[2].on.clear();
+  if (map.pairing && map.pairing->kind == Pairing::Kind::dispatch) own.push_back({.axes = axes.ep, .are_paired = true});
+  return own;
+}
+
+Constraints RecipeConstraints::on_weight(TensorId weight, const RecipeAxes& axes, Need sharding) const {
+  const Constraint tp{axes.tp, is_divided_[weight] ? Need::all : Need::any, {}, stream_dims_[weight]};
+  if (expert_dims_[weight].empty()) return {{axes.data(), sharding}, tp};
+  return {{without(axes.data(), axes.ep), sharding}, tp, {axes.ep, Need::all, expert_dims_[weight]}};
+}
+
 Candidates RecipeConstraints::narrowed(Candidates candidates, const RecipeAxes& axes, std::int64_t zero,
                                        bool sequence_parallel) const {
   Narrowing narrowing(candidates);
-  const auto sharded_from = [&](std::int64_t level) {
-    return Constraint{axes.dp, zero >= level ? Need::all : Need::none};
-  };
-  // A weight's cast may be made of its shard, or of the gathered whole.
-  const Constraint computed_weight{axes.dp, zero >= 3 ? Need::any : Need::none};
-  for (std::int32_t node = 0; node < nodes_.size(); ++node) {
-    const auto& [weight_factors, stream] = nodes_[node];
-    Constraints own = on_activation(axes, batch_.nodes[node], sequence_.nodes[node], stream,
-                                    sequence_parallel && weight_factors.empty());
-    if (!weight_factors.empty()) own[1] = {axes.tp, Need::all, weight_factors, own[1].off};
-    const TensorId result = task_.graph.nodes[node].first_output();
-    if (!is_data_[result] && !batch_.nodes[node]) own[0].need = Need::none;
-    if (is_weight_[result]) own[0] = computed_weight;
-    narrowing.node(node, own);
-  }
+  for (std::int32_t node = 0; node < nodes_.size(); ++node)
+    narrowing.node(node, on_node(node, axes, zero, sequence_parallel));
   for (TensorId id{}; id < is_weight_.size(); ++id) {
     auto& held = candidates.held[id];
     if (held.empty()) continue;
     if (!is_weight_[id]) {
       // What a product reads may be kept gathered, so `tp` is only allowed on the sequence here, and not required.
-      Constraints own = on_activation(
-          axes, batch_.tensors[id], sequence_parallel ? std::nullopt : sequence_.tensors[id], stream_dims_[id], false);
-      if (!is_data_[id] && !batch_.tensors[id]) own[0].need = Need::none;
+      const Constraints own =
+          on_activation(axes, {batch_.tensors[id], sequence_.tensors[id], stream_dims_[id], is_data_[id]},
+                        sequence_parallel ? Need::any : Need::none);
       // The two of a carried pair share their choices.
       for (ChoicesId& choices : std::span(held).subspan(task_.uses[id].carried_with != kAbsent))
         narrowing.layouts(choices, own);
       continue;
     }
-    const Constraint tp{axes.tp, is_divided_[id] ? Need::all : Need::any, {}, stream_dims_[id]};
-    const bool is_stored = task_.graph.is_constant(id);
-    narrowing.layouts(held[0], {is_stored || zero >= 3 ? sharded_from(3) : computed_weight, tp});
-    if (candidates.storable[id] != kAbsent) narrowing.layouts(candidates.storable[id], {sharded_from(3), tp});
+    const auto sharded_from = [&](std::int64_t level) { return on_weight(id, axes, zero >= level ? Need::all : Need::none); };
+    narrowing.layouts(held[0], sharded_from(3));
+    if (candidates.storable[id] != kAbsent) narrowing.layouts(candidates.storable[id], sharded_from(3));
     if (!task_.load || !task_.load->tensors[id].trained) continue;
-    narrowing.layouts(candidates.summable[id], {sharded_from(2), tp});
-    narrowing.layouts(candidates.states[id], {sharded_from(1), tp});
+    narrowing.layouts(candidates.summable[id], sharded_from(2));
+    narrowing.layouts(candidates.states[id], sharded_from(1));
   }
   return candidates;
 }

@@ -4,7 +4,8 @@
 
 namespace shardwright {
 
-GraphCuts spread_cuts(const BoundGraph& bound, const ById<TensorId, Uses>& uses, const PinnedLayouts& pins) {
+GraphCuts spread_cuts(const BoundGraph& bound, const ById<TensorId, Uses>& uses, const PinnedLayouts& pins,
+                      std::int64_t stripes) {
   GraphCuts cuts;
   for (const TensorType& type : bound.types) cuts.tensors.emplace_back(type.shape.size());
   for (const auto& [tensor, layout] : pins) add_layout_cuts(cuts.tensors[tensor], layout, bound.types[tensor].shape);
@@ -17,7 +18,12 @@ GraphCuts spread_cuts(const BoundGraph& bound, const ById<TensorId, Uses>& uses,
     queue.push_back(node);
   };
   for (std::int32_t node = 0; node < bound.nodes.size(); ++node) {
-    cuts.nodes.emplace_back(bound.binding_of(bound.nodes[node]).map.factors.size());
+    const FactorMap& map = bound.binding_of(bound.nodes[node]).map;
+    std::vector<Cuts>& factors = cuts.nodes.emplace_back(map.factors.size());
+    if (map.pairing && map.pairing->is_causal) {
+      for (const FactorId factor : {map.pairing->leader, map.pairing->follower})
+        add_cut(factors[factor], map.factors[factor].size / stripes, map.factors[factor].size);
+    }
     enqueue(node);
   }
   for (; !queue.empty(); queue.pop_front()) {

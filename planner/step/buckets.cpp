@@ -99,7 +99,8 @@ class Bucketer {
   void open_window(const Step& first) {
     open_bucket_ = first.phase == Phase::update ? kAbsent : first.node_bucket;
     overlap_&& first.phase != Phase::update ? issue_reductions() : drain();
-    for (; next_gathers_ <= first.window + overlap_; ++next_gathers_) {
+    const bool prefetches = overlap_ && first.window != program_.turning_window;
+    for (; next_gathers_ <= first.window + prefetches; ++next_gathers_) {
       for (const std::int32_t index : gathers_[next_gathers_]) issue(index);
     }
     if (!overlap_) wait_for_all();

@@ -24,7 +24,9 @@ StepLowering::StepLowering(const Task& task, const Assignment& assignment)
   }
   absl::flat_hash_map<TensorType, std::int32_t> type_ids;
   for (TensorId id{}; id < held_.size(); ++id) {
-    type_of_.push_back(type_ids.try_emplace(task.graph.types[id], type_ids.size()).first->second);
+    // A stage has few of the graph's tensors.
+    const bool is_used = task.uses[id].producer.node != kAbsent || !assignment.held[id].empty();
+    type_of_.push_back(is_used ? type_ids.try_emplace(task.graph.types[id], type_ids.size()).first->second : -1);
     for (const Layout& layout : assignment.held[id]) held_[id].tensors.push_back(intern(layout));
     for (const Layout& layout : assignment.gradients[id]) held_[id].gradients.push_back(intern(layout));
   }
@@ -83,7 +85,7 @@ std::int32_t StepLowering::move_between(TensorId tensor, Place from, Place to) {
 }
 
 StepProgram StepLowering::lower(const StepProgram& outline) {
-  StepProgram program{.options = outline.options, .works = outline.works, .layouts = layouts_};
+  StepProgram program{.options = outline.options, .works = outline.works, .turning_window = outline.turning_window, .layouts = layouts_};
   program.values.reserve(outline.values.size() / 2);
   program.steps.reserve(outline.steps.size() / 2);
   std::vector<ValueId> renamed(outline.values.size(), kAbsent);

@@ -36,7 +36,7 @@ class Outliner {
     const std::int32_t unchunked = program_.options.loss_chunks > 1 ? load_.loss_start : nodes;
     set_up();
     phase_ = Phase::microbatch;
-    for (const TensorId input : graph_.graph->inputs) hold(input, load(make_value(input, held_place(input, 0))));
+    for (const TensorId input : graph_.inputs) hold(input, load(make_value(input, held_place(input, 0))));
     for (std::int32_t node = 0; node < unchunked; ++node) forward(node);
     if (unchunked < nodes) {
       run_loss_in_chunks();
@@ -45,7 +45,9 @@ class Outliner {
       if (load_.loss_start != kAbsent && !load_.is_mirrored()) nodes_[load_.loss_start].is_fresh = true;
       turn_round();
     }
+    if (task_.stage_rows) program_.turning_window = window_;
     for (std::int32_t node = unchunked; node-- > 0;) backward(node);
+    hand_back();
     update();
     return std::move(program_);
   }
@@ -264,12 +266,20 @@ class Outliner {
 
   // The forward pass is over: the host takes the outputs, and gives their gradients.
   void turn_round() {
-    for (const TensorId output : graph_.graph->outputs) {
+    for (const TensorId output : graph_.outputs) {
       TensorValues& own = tensors_[output];
       Step& step = emit(Action::load, {own.named}, {});
       if (!load_.has_gradient(output) || own.seed != kAbsent) continue;
       step.results = {own.seed = add(make_value(output, held_place(output, 0).gradient()))};
       if (load_.tensors[output].trained) add_gradient(output, own.seed);
+    }
+  }
+
+  void hand_back() {
+    for (const TensorId input : graph_.inputs) {
+      if (!load_.has_gradient(input)) continue;
+      const ValueId sum = tensors_[input].gradient;
+      emit(Action::load, {held_[input] > 1 ? transfer(sum, held_place(input, 0).gradient()) : sum}, {});
     }
   }
 

@@ -88,7 +88,8 @@ struct Work {
 
 enum class Action : std::uint8_t {
   // From the host: a weight, its accumulator or its state, or a microbatch's input. With an operand, which is an output
-  // that the host takes, the result is that output's gradient, if it has one.
+  // that the host takes, the result is that output's gradient, if it has one. A stage hands over the gradient of what
+  // it received in the same way.
   load,
   forward,    // Operands and results are the node's, and then its mask if it keeps one.
   recompute,  // The same, again.
@@ -151,6 +152,8 @@ struct StepProgram {
   std::vector<StepValue> values;
   std::vector<Step> steps;
   std::vector<Work> works;
+  // Of a stage: the last window going forward. Other microbatches run after it, so no bucket is in flight then.
+  std::optional<std::int32_t> turning_window;
 
   // These are set by lowering. A move is that of the whole batch, of which a step makes its value's `scale`.
   std::vector<Layout> layouts;

@@ -40,7 +40,8 @@ void read_saved(Work& work, const Task& task, const Shares& shares, std::int32_t
 
 Shares::Shares(const Task& task, const StepOptions& options)
     : task_(task),
-      rows_(trace_batch(task.graph, task.uses, options.microbatches)),
+      traced_(task.stage_rows ? Trace() : trace_batch(task.graph, task.uses, options.microbatches)),
+      rows_(task.stage_rows ? *task.stage_rows : traced_),
       microbatches_(options.microbatches),
       chunks_(options.loss_chunks),
       loss_start_(task.load->loss_start) {}
@@ -119,6 +120,18 @@ Work backward_work(const Task& task, const Shares& shares, std::int32_t index) {
   return work;
 }
 
+double share_for_weights(const Task& task, const StepProgram& program, const Step& step) {
+  if (step.action != Action::backward && step.action != Action::accumulate) return 0;
+  double all = 0, weights = 0;
+  for (const ValueId id : step.results) {
+    all += id != kAbsent;
+    weights += id != kAbsent && task.load->tensors[program.values[id].tensor].is_weight;
+  }
+  if (weights == 0 || weights == all) return weights > 0;
+  // Only a product has a kernel for each gradient.
+  return task.load->nodes[step.node].kernel == Kernel::product ? 0.5 : 0;
+}
+
 KernelCost kernel_cost(const Task& task, const Work& work, const CallCost& cost) {
   const double workspace = work.workspace > 0 ? work.workspace * static_cast<double>(cost.input_bytes[0]) : 0;
   // A host that runs whole steps has sharded kernels for norms and losses. Otherwise it runs the decomposition.
@@ -133,7 +146,7 @@ KernelCost kernel_cost(const Task& task, const Work& work, const CallCost& cost)
     bytes += work.outputs[i] * static_cast<double>(cost.output_bytes[i]);
   const Device& device = task.machine.device();
   return {device.kernel_seconds(cost.kernel, cost.dtype, work.flops * cost.flops, bytes, work.launches), work.launches,
-          workspace};
+          std::max(workspace, cost.decomposed_into == 0 ? work.share * static_cast<double>(cost.workspace_bytes) : 0)};
 }
 
 KernelCost kernel_cost(const Task& task, const Work& work, double shard_bytes) {
@@ -146,15 +159,24 @@ std::vector<InnerCollective> collectives_of(const Task& task, std::int32_t node,
                                             const CallCost& cost) {
   std::vector<InnerCollective> made;
   for (InnerCollective inner : cost.collectives) {
-    if (work.collectives == Work::Collectives::backward) {
-      if (!task.load->goes_back(task.graph, node, inner)) continue;
-      inner.kind = transposed(inner.kind);
-    }
     inner.operand_bytes *= work.share;
     inner.received_bytes *= work.share;
+    if (work.collectives == Work::Collectives::backward) {
+      if (!task.load->goes_back(task.graph, node, inner)) continue;
+      if (inner.is_ring) made.push_back(inner);
+      inner.kind = transposed(inner.kind);
+    }
     made.push_back(std::move(inner));
   }
   return made;
+}
+
+double hidden_seconds(const Task& task, const InnerCollective& inner, double seconds, double& kernel_seconds) {
+  if (!inner.is_ring) return 0;
+  // Nothing is sent beside the last turn.
+  const double beside = std::min(seconds, kernel_seconds * (1 - 1.0 / group_size(inner.group)));
+  kernel_seconds -= beside;
+  return task.machine.runtime().overlap * beside;
 }
 
 }  // namespace shardwright

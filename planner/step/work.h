@@ -14,6 +14,8 @@ namespace shardwright {
 class Shares {
  public:
   Shares(const Task& task, const StepOptions& options);
+  Shares(const Shares&) = delete;  // It may refer to itself.
+  Shares& operator=(const Shares&) = delete;
 
   bool is_chunked(std::int32_t node) const { return chunks_ > 1 && node >= loss_start_; }
   bool has_rows(TensorId tensor) const { return rows_.tensors[tensor].has_value(); }
@@ -24,7 +26,8 @@ class Shares {
 
  private:
   const Task& task_;
-  Trace rows_;
+  Trace traced_;
+  const Trace& rows_;
   double microbatches_;
   double chunks_;
   std::int32_t loss_start_;
@@ -36,6 +39,15 @@ Work backward_work(const Task& task, const Shares& shares, std::int32_t index);
 
 // Whether the operand's gradient is the result's, with no kernel between them.
 bool hands_gradient_on(const Task& task, std::int32_t index, int input);
+
+// The part of a step's work that only makes or sums weights' gradients, and so can be put off.
+double share_for_weights(const Task& task, const StepProgram& program, const Step& step);
+
+// Whether the host takes an output there, so that the forward pass is over.
+inline bool takes_output(const StepProgram& program, const Step& step) {
+  return step.action == Action::load && !step.operands.empty() &&
+         program.values[step.operands[0]].content == StepValue::Content::tensor;
+}
 
 // What one run of a kernel takes of the device, without its collectives.
 struct KernelCost {
@@ -51,5 +63,8 @@ KernelCost kernel_cost(const Task& task, const Work& work, double shard_bytes);
 // The collectives that one run makes, with their kinds and bytes as that run has them.
 std::vector<InnerCollective> collectives_of(const Task& task, std::int32_t node, const Work& work,
                                             const CallCost& cost);
+
+// How much of a collective of so many `seconds` runs behind its own kernel. That part is taken off `kernel_seconds`.
+double hidden_seconds(const Task& task, const InnerCollective& inner, double seconds, double& kernel_seconds);
 
 }  // namespace shardwright

@@ -83,12 +83,14 @@ class StepFormulator : ProblemBuilder {
   }
 
   double node_seconds(std::int32_t node, const Work& work, const CallCost& cost) const {
-    double seconds = kernel_seconds(kernel_cost(task_, work, cost));
+    const KernelCost kernel = kernel_cost(task_, work, cost);
+    double seconds = kernel_seconds(kernel), beside = kernel.seconds;
     for (const InnerCollective& inner : collectives_of(task_, node, work, cost)) {
       const Cost once = task_.machine.collective(inner.kind, inner.group, inner.received_bytes);
+      const double exposure = inner.is_ring ? 1 - hidden_seconds(task_, inner, once.seconds, beside) / once.seconds : 1;
       const double own =
-          collective_seconds(once.seconds, task_.machine.is_outermost(inner.group) ? once.seconds : 0, 1, 1);
-      seconds += with_tie_break(own, once.bytes, 1);
+          collective_seconds(once.seconds, task_.machine.is_outermost(inner.group) ? once.seconds : 0, 1, exposure);
+      seconds += with_tie_break(own, once.bytes, exposure);
     }
     return seconds;
   }

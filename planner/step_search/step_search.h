@@ -16,20 +16,29 @@ struct StepFound {
 
 class StepSearch {
  public:
-  // It refers to the task and to the candidates.
-  StepSearch(const Task& task, const Candidates& candidates, std::int64_t limit, const solver::Options& options);
+  // It refers to the task, the candidates and the blocks, which are given for a pipeline.
+  StepSearch(const Task& task, const Candidates& candidates, std::int64_t limit, const solver::Options& options,
+             const RecipeChoices& choices, const Blocks* blocks);
 
   // The best that follows the keys of `recipe` on any of those axes. Nothing is tried on axes that the batch or the
   // sequence does not suit.
   StepFound best_recipe(const std::vector<RecipeAxes>& ways, const Recipe& recipe);
 
-  // `guess` is from best_recipe(), or empty.
-  StepFound best_plan(const StepFound& guess);
+  // With only the likeliest values of `zero` and `sequence_parallel`.
+  StepFound likely_recipe(const RecipeAxes& axes, Recipe recipe);
+
+  // Not for a pipeline. `guess` is from best_recipe(), or empty. It ends once its bound reaches `to_beat`.
+  StepFound best_plan(const StepFound& guess, double to_beat);
+
+  // A short search around a recipe's plan, which is all that a pipeline or a mesh of many axes gets.
+  StepFound beyond_recipe(const Assignment& assignment, const Recipe& recipe);
 
   const Trials& trials() const { return trials_; }
 
  private:
   void try_recipes(const RecipeConstraints& constraints, const RecipeAxes& axes, const Recipe& recipe, StepFound& best);
+  std::vector<std::int64_t> zero_levels(const RecipeAxes& axes, const Recipe& recipe) const;
+  Trial tuned(const std::shared_ptr<const Assignment>& layouts, const Freedom& freedom, const Trial& rival);
   std::vector<Objective> other_objectives(const Trial& trial) const;
   void fit_to_memory(const Trial& fastest, Objective objective, StepFound& best);
   void try_leanest(const Trial& fastest, const Objective& objective, StepFound& best);

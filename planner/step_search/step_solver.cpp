@@ -58,8 +58,9 @@ std::pair<std::shared_ptr<const Assignment>, double> StepSolver::fastest_layouts
   const Candidates own = with_gradients(task_, for_microbatches(task_, candidates, options.microbatches));
   const Formulation formulation = formulate_step(task_, own, trials_.outline(options), prices_, objective);
   const solver::Solution solution = solve(formulation.problem);
+  // At best, a pipeline's ranks share the work evenly.
   return {std::make_shared<const Assignment>(formulation.assignment(own, solution.choices)),
-          objective.hides_nothing ? 0 : formulation.proved_seconds(solution.lower_bound)};
+          objective.hides_nothing ? 0 : formulation.proved_seconds(solution.lower_bound) / task_.pipelining.ranks};
 }
 
 StepSolver::Solved StepSolver::fastest(const Candidates& candidates, const StepOptions& options,

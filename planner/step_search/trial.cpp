@@ -3,17 +3,19 @@
 #include <numeric>
 
 #include "core/support/text.h"
+#include "planner/pipeline/cut.h"
 #include "planner/training/recompute.h"
 
 namespace shardwright {
 
-Trials::Trials(const Task& task, HeldCounts held, std::int64_t limit)
+Trials::Trials(const Task& task, HeldCounts held, std::int64_t limit, const Blocks* blocks)
     : task_(task),
       held_(std::move(held)),
       limit_(limit),
       batch_(trace_batch(task.graph, task.uses, batch_of(task.graph))),
       couples_rows_(shardwright::couples_rows(task.graph, batch_)),
-      has_scores_(has_attention_scores(task.graph, *task.load)) {}
+      has_scores_(has_attention_scores(task.graph, *task.load)),
+      blocks_(blocks) {}
 
 bool Trials::is_better(const Trial& trial, const Trial& other) const {
   constexpr double kMargin = 1 - 1e-9;
@@ -41,6 +43,7 @@ const StepProgram& Trials::outline(const StepOptions& options) {
 }
 
 Trial Trials::run(const std::shared_ptr<const Assignment>& layouts, const StepOptions& options) {
+  if (blocks_) return run_stages(layouts, options);
   if (std::exchange(lowered_, layouts) != layouts) lowering_.emplace(task_, *layouts);
   const StepProgram program = lowering_->lower(outline(options));
   Trial trial{layouts, options, simulate(task_, program), step_peak(task_, program)};
@@ -48,6 +51,21 @@ Trial Trials::run(const std::shared_ptr<const Assignment>& layouts, const StepOp
   task_.log.debug("{} microbatches, recompute={} in {} layers, {} chunks: {} with a peak of {}", options.microbatches,
                   name_of(options.recompute), options.recomputed_layers.value_or(task_.load->layers),
                   options.loss_chunks, seconds_text(trial.seconds()), bytes_text(trial.peak.bytes));
+  return trial;
+}
+
+Trial Trials::run_stages(const std::shared_ptr<const Assignment>& layouts, const StepOptions& options) {
+  if (std::exchange(lowered_, layouts) != layouts) staged_.emplace(task_, *layouts);
+  Partition& partition = partitions_[options.virtual_stages];
+  if (partition.empty()) {
+    const std::int32_t stages = task_.pipelining.ranks * options.virtual_stages;
+    partition = partition_at(task_, blocks_->is_anchored, cut_stages(task_, blocks_->blocks, stages));
+  }
+  const PipelineFigures figures = staged_->run(partition, options);
+  const Trial trial{layouts, options, figures.timing, {.bytes = std::ranges::max(figures.peak_bytes)}};
+  task_.log.debug("{} microbatches, recompute={}, {} of {} stages: {} with a peak of {}", options.microbatches,
+                  name_of(options.recompute), name_of(options.schedule), partition.size(), seconds_text(trial.seconds()),
+                  bytes_text(trial.peak.bytes));
   return trial;
 }
 

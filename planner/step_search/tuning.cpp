@@ -5,25 +5,6 @@
 namespace shardwright {
 namespace {
 
-// The logits of one chunk are then about as large as a layer's activations, and each product is still a large one.
-constexpr std::int32_t kLossChunks = 8;
-
-// In ascending order.
-std::vector<std::int32_t> microbatch_counts(const Trials& trials, const Freedom& freedom, std::int64_t rows) {
-  if (freedom.microbatches || trials.couples_rows()) return {freedom.microbatches.value_or(1)};
-  std::vector<std::int32_t> counts;
-  for (std::int32_t count = 1; count <= std::min<std::int64_t>(rows, kMostMicrobatches); ++count) {
-    if (rows % count == 0) counts.push_back(count);
-  }
-  return counts;
-}
-
-bool may_chunk_loss(const Trials& trials, const Freedom& freedom) {
-  const Workload& load = *trials.task().load;
-  return freedom.is_beyond_recipes && load.training.execution.loops && load.loss_start != kAbsent &&
-         !trials.couples_rows();
-}
-
 class Tuner {
  public:
   Tuner(Trials& trials, std::shared_ptr<const Assignment> layouts, const Freedom& freedom, const Trial& rival)
@@ -62,8 +43,7 @@ class Tuner {
 
   void climb_levels(StepOptions options) {
     using enum Recompute;
-    for (const Recompute level : {none, attention, selective, full}) {
-      if (freedom_.recompute ? level != *freedom_.recompute : level == attention && !trials_.has_scores()) continue;
+    for (const Recompute level : recompute_levels(trials_, freedom_)) {
       options.recompute = level;
       const Trial fewest = run(options);
       const bool may_spare = freedom_.is_beyond_recipes && !freedom_.recompute && level != none;
@@ -119,6 +99,31 @@ class Tuner {
 };
 
 }  // namespace
+
+std::vector<std::int32_t> microbatch_counts(const Trials& trials, const Freedom& freedom, std::int64_t rows) {
+  if (freedom.microbatches || trials.couples_rows()) return {freedom.microbatches.value_or(1)};
+  std::vector<std::int32_t> counts;
+  for (std::int32_t count = 1; count <= std::min<std::int64_t>(rows, kMostMicrobatches); ++count) {
+    if (rows % count == 0) counts.push_back(count);
+  }
+  return counts;
+}
+
+bool may_chunk_loss(const Trials& trials, const Freedom& freedom) {
+  const Workload& load = *trials.task().load;
+  return freedom.is_beyond_recipes && load.training.execution.loops && load.loss_start != kAbsent &&
+         !trials.couples_rows();
+}
+
+std::vector<Recompute> recompute_levels(const Trials& trials, const Freedom& freedom) {
+  using enum Recompute;
+  if (freedom.recompute) return {*freedom.recompute};
+  std::vector<Recompute> levels;
+  for (const Recompute level : {none, attention, selective, full}) {
+    if ((level != attention || trials.has_scores()) && freedom.choices.admit({.recompute = level})) levels.push_back(level);
+  }
+  return levels;
+}
 
 Trial tune(Trials& trials, const std::shared_ptr<const Assignment>& layouts, const Freedom& freedom,
            const Trial& rival) {

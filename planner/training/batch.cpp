@@ -33,7 +33,7 @@ class Tracer {
   Trace follow(std::int32_t dim, std::int64_t whole, std::int64_t extent) && {
     if (extent < 2 || extent > std::numeric_limits<std::int32_t>::max()) return std::move(trace_);
     const std::int64_t batch = batch_of(bound_);
-    for (const TensorId id : bound_.graph->inputs) {
+    for (const TensorId id : bound_.inputs) {
       const Shape& shape = bound_.types[id].shape;
       if (shape.size() > dim && shape[0] == batch && shape[dim] == whole)
         trace_.tensors[id] = Split{dim, {1, static_cast<std::int32_t>(extent)}, whole / extent};
@@ -78,7 +78,7 @@ class Tracer {
 
 const TensorType* first_sequence(const BoundGraph& bound) {
   const std::int64_t batch = batch_of(bound);
-  for (const TensorId id : bound.graph->inputs) {
+  for (const TensorId id : bound.inputs) {
     const TensorType& type = bound.types[id];
     if (type.shape.size() > (is_integer(type.dtype) ? 1 : 2) && type.shape[0] == batch) return &type;
   }
@@ -104,10 +104,10 @@ bool keeps_rows_apart(const FactorMap& map, const BoundNode& node, FactorId batc
 std::int64_t batch_of(const BoundGraph& bound) {
   // Of two extents with as many votes, that of the more elements wins.
   std::map<std::int64_t, std::pair<int, double>> votes{{0, {0, 0}}};
-  for (const auto* ends : {&bound.graph->inputs, &bound.graph->outputs}) {
+  for (const auto* ends : {&bound.inputs, &bound.outputs}) {
     for (const TensorId id : *ends) {
       const Shape& shape = bound.types[id].shape;
-      if (shape.empty() || (ends == &bound.graph->outputs && !votes.contains(shape[0]))) continue;
+      if (shape.empty() || (ends == &bound.outputs && !votes.contains(shape[0]))) continue;
       votes[shape[0]] = {votes[shape[0]].first + 1, votes[shape[0]].second + elements(shape)};
     }
   }

@@ -24,15 +24,6 @@ Layout gradient_layout(const Layout& layout, const Mesh& mesh, const Axes& equal
                       without(replicated_axes(layout, mesh), equal), Reduction::sum);
 }
 
-std::vector<Axes> subsets_of(const Axes& axes) {
-  std::vector<Axes> subsets{{}};
-  for (const Axis axis : axes) {
-    const std::size_t count = subsets.size();
-    for (std::size_t i = 0; i < count; ++i) subsets.emplace_back(Axes(subsets[i])).push_back(axis);
-  }
-  return subsets;
-}
-
 Axes idle_axes(const Strategy& strategy, const Mesh& mesh) {
   return without(without(mesh.axes(), axes_of(strategy.splits)), strategy.passing);
 }

@@ -15,9 +15,6 @@ namespace shardwright {
 // The gradient is pending along the axes on which `layout` is replicated, but for the `equal` ones.
 Layout gradient_layout(const Layout& layout, const Mesh& mesh, const Axes& equal = {});
 
-// Every choice of `equal` among those axes, none first.
-std::vector<Axes> subsets_of(const Axes& axes);
-
 // Those along which every rank makes the same call.
 Axes idle_axes(const Strategy& strategy, const Mesh& mesh);
 

@@ -67,36 +67,6 @@ Repetition longest_repetition(const std::vector<std::int32_t>& calls, Interval w
   return best;
 }
 
-// Stacks of equal layers, such as an encoder's and a decoder's. Only the nodes on the gradient's path are compared,
-// since exporters compute masks and tables wherever they are first needed.
-Layers repeated_layers(const Workload& load, const BoundGraph& bound, const Borders& borders) {
-  constexpr std::int64_t kLeastShare = 16;  // A stack has at least this part of the graph.
-  std::vector<std::int32_t> nodes, calls;
-  for (std::int32_t node = 0; node < bound.nodes.size(); ++node) {
-    if (!load.nodes[node].goes_back() || load.tensors[bound.nodes[node].first_output()].is_weight) continue;
-    nodes.push_back(node);
-    calls.push_back(bound.nodes[node].binding);
-  }
-  const auto border = [&](std::int64_t i) -> std::int64_t { return i == 0 ? 0 : nodes[i - 1] + 1; };
-  Layers layers;
-  for (std::vector<Interval> open{{0, std::ssize(calls)}}; !open.empty();) {
-    const Interval within = open.back();
-    open.pop_back();
-    const auto [run, period] = longest_repetition(calls, within);
-    if (run.length() == 0 || run.length() * kLeastShare < calls.size()) continue;
-    // The run may begin or end in a part of a layer. Of the ways to cut it, take the one that passes least on.
-    std::int64_t first = run.begin;
-    for (std::int64_t other = first; other <= run.begin + run.length() % period; ++other) {
-      if (borders.live[border(other + period)] < borders.live[border(first + period)]) first = other;
-    }
-    const std::int64_t end = first + run.length() / period * period;
-    for (std::int64_t i = first; i < end; i += period) layers.push_back({border(i), border(i + period)});
-    open.insert(open.end(), {{within.begin, first}, {end, within.end}});
-  }
-  std::ranges::sort(layers, {}, &Interval::begin);
-  return layers;
-}
-
 // What recomputing these layers holds at most: what passes their borders, what the largest saves, and what other nodes
 // save.
 double recomputing_bytes(const Layers& layers, const Borders& borders) {
@@ -188,9 +158,39 @@ void fill_buckets(Workload& load, const BoundGraph& bound, const Layers& repeate
 
 }  // namespace
 
+Layers repeated_layers(const BoundGraph& bound, const std::vector<std::int32_t>& nodes, const std::vector<double>& live) {
+  constexpr std::int64_t kLeastShare = 16;  // A stack has at least this part of the graph.
+  std::vector<std::int32_t> calls;
+  calls.reserve(nodes.size());
+  for (const std::int32_t node : nodes) calls.push_back(bound.nodes[node].binding);
+  const auto border = [&](std::int64_t i) -> std::int64_t { return i == 0 ? 0 : nodes[i - 1] + 1; };
+  Layers layers;
+  for (std::vector<Interval> open{{0, std::ssize(calls)}}; !open.empty();) {
+    const Interval within = open.back();
+    open.pop_back();
+    const auto [run, period] = longest_repetition(calls, within);
+    if (run.length() == 0 || run.length() * kLeastShare < calls.size()) continue;
+    // The run may begin or end in a part of a layer. Of the ways to cut it, take the one that passes least on.
+    std::int64_t first = run.begin;
+    for (std::int64_t other = first; other <= run.begin + run.length() % period; ++other) {
+      if (live[border(other + period)] < live[border(first + period)]) first = other;
+    }
+    const std::int64_t end = first + run.length() / period * period;
+    for (std::int64_t i = first; i < end; i += period) layers.push_back({border(i), border(i + period)});
+    open.insert(open.end(), {{within.begin, first}, {end, within.end}});
+  }
+  std::ranges::sort(layers, {}, &Interval::begin);
+  return layers;
+}
+
 void find_layers(Workload& load, const BoundGraph& bound, const ById<TensorId, Uses>& uses) {
   const Borders borders = borders_of(load, bound, uses);
-  const Layers repeated = repeated_layers(load, bound, borders);
+  std::vector<std::int32_t> on_path;  // Of the gradient.
+  for (std::int32_t node = 0; node < bound.nodes.size(); ++node) {
+    if (load.nodes[node].goes_back() && !load.tensors[bound.nodes[node].first_output()].is_weight)
+      on_path.push_back(node);
+  }
+  const Layers repeated = repeated_layers(bound, on_path, borders.live);
   fill_buckets(load, bound, repeated);
   for (const auto [begin, end] : frees_much(repeated, borders) ? repeated : best_segments(borders)) {
     const std::int64_t last = load.loss_start == kAbsent ? end : std::min<std::int64_t>(end, load.loss_start);

@@ -145,6 +145,13 @@ std::vector<std::pair<std::string_view, RecipeValue>> entries_of(const Recipe& r
   return entries;
 }
 
+bool RecipeChoices::admit(const Recipe& recipe) const {
+  return values.empty() || std::ranges::all_of(entries_of(recipe), [&](const auto& entry) {
+           const auto listed = values.find(entry.first);
+           return listed == values.end() || std::ranges::count(listed->second, entry.second) > 0;
+         });
+}
+
 std::string to_text(const Recipe& recipe) {
   std::string text;
   for (const auto& [key, value] : entries_of(recipe)) {

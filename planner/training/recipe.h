@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -46,6 +47,14 @@ Recipe parse_recipe(std::string_view text);
 // The keys that are set, in the order above. A yes or no is 1 or 0.
 using RecipeValue = std::variant<std::int64_t, std::string_view>;
 std::vector<std::pair<std::string_view, RecipeValue>> entries_of(const Recipe& recipe);
+
+// For some keys, the only values among which they are searched, as a trainer that can run no others would give them.
+struct RecipeChoices {
+  std::map<std::string, std::vector<RecipeValue>, std::less<>> values;
+
+  // Whether each of its keys that is set has such a value.
+  bool admit(const Recipe& recipe) const;
+};
 
 // As parse_recipe() reads it.
 std::string to_text(const Recipe& recipe);

@@ -49,6 +49,9 @@ struct StepOptions {
   std::optional<std::int32_t> recomputed_layers;
   std::int32_t loss_chunks = 1;  // In how many pieces the last product and the loss run, forward and back.
   bool buckets = false;          // Whether weights' collectives go in buckets, and overlap compute if the host can.
+  // These two are of a pipeline.
+  Schedule schedule = Schedule::one_f_one_b;
+  std::int32_t virtual_stages = 1;
 
   bool operator==(const StepOptions&) const = default;
 };

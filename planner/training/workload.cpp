@@ -31,7 +31,7 @@ void mark_gradients(Workload& load, const BoundGraph& bound) {
       if (id != kAbsent) depends[id] = can_have_gradient(bound.types[id].dtype);
     }
   }
-  for (const TensorId id : bound.graph->outputs) load.tensors[id].has_gradient = depends[id];
+  for (const TensorId id : bound.outputs) load.tensors[id].has_gradient = depends[id];
   for (const BoundNode& node : std::views::reverse(bound.nodes)) {
     if (std::ranges::none_of(node.outputs, [&](TensorId id) { return load.has_gradient(id); })) continue;
     for (const TensorId id : node.inputs) {
@@ -133,7 +133,7 @@ std::int32_t find_loss_start(const Workload& load, const BoundGraph& bound, cons
   }
   const auto is_in_loss = [&](TensorId id) { return is_scalar(id) && uses[id].producer.node > start; };
   const auto is_elementwise = [](const NodeTraining& node) { return node.kernel == Kernel::elementwise; };
-  const bool suits = std::ranges::all_of(bound.graph->outputs, is_in_loss) &&
+  const bool suits = std::ranges::all_of(bound.outputs, is_in_loss) &&
                      std::all_of(load.nodes.begin() + start + 1, load.nodes.end(), is_elementwise);
   return suits ? start : kAbsent;
 }

@@ -15,7 +15,7 @@
 #include "core/layout/layout_text.h"
 #include "core/support/refusal.h"
 #include "hosts/onnx/emit.h"
-#include "hosts/onnx/emit_stage.h"
+#include "hosts/onnx/emit_plan.h"
 #include "registry/examples.h"
 #include "reshard/emit_move.h"
 #include "reshard/propagate.h"
@@ -65,7 +65,7 @@ Plan planned(const onnx::Model& model, Request request) {
 }
 
 void instantiate_last_rank(const Plan& plan) {
-  const Stage& stage = plan.stages.front();
+  const Stage& stage = plan.whole;
   dump_json(summary_of(plan, {}));
   instantiate(stage.program, stage.task.graph, stage.task.machine.mesh().devices() - 1);
   if (stage.step) dump_json(step_to_json(stage));
@@ -107,7 +107,7 @@ void query(std::string_view text) { dump_json(answer({fixtures().registry, fixtu
 void plan(std::string_view text) {
   const Plan read = plan_from_text(text, fixtures().model.graph(), fixtures().registry, {});
   instantiate_last_rank(read);
-  if (read.stages.front().task.machine.mesh().devices() <= 8) explanation_text(explanation_of(read, ""));
+  if (read.whole.task.machine.mesh().devices() <= 8) explanation_text(explanation_of(read, ""));
 }
 
 void recipe(std::string_view text) {
@@ -123,8 +123,8 @@ void onnx_model(std::string_view bytes) {
   const fs::path file = file_with(bytes);
   const onnx::Model model = onnx::Model::read(file);
   const Plan found = planned(model, {fixtures().cluster});
-  if (found.stages.front().estimate.memory.peak_bytes <= kMostBytesEmitted)
-    onnx::emit_stage(model, found.stages.front(), file.parent_path() / "programs");
+  if (found.whole.estimate.memory.peak_bytes <= kMostBytesEmitted)
+    onnx::emit_plan(model, found, file.parent_path() / "programs");
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ Stage fully_sharded(const Graph& graph, const Registry& registry) {
   const Request request{.cluster = {.device = {1e9, 1e9, 1e9}, .link = {.bandwidth = 1e9}},
                         .training = Training{.microbatches = std::nullopt},
                         .recipe = parse_recipe("dp=2,zero=3,microbatch=2,recompute=none")};
-  return plan_for_recipe(bind_graph(graph, registry, {}), std::nullopt, request).best.stages.front();
+  return plan_for_recipe(bind_graph(graph, registry, {}), std::nullopt, request).best.whole;
 }
 
 class StepVerifier : public testing::Test {

@@ -88,6 +88,8 @@ SW_API sw_error* sw_plan_step(const sw_plan* plan, char** program);
 SW_API sw_error* sw_plan_step_parts(const sw_plan* plan, int64_t rank, char** parts);
 /* What `plan --step` writes. It is for people, and its wording may change. */
 SW_API sw_error* sw_plan_step_text(const sw_plan* plan, char** text);
+/* One pipeline stage as a plan of its own, for the calls above. Free it with sw_plan_free. */
+SW_API sw_error* sw_plan_stage(const sw_plan* plan, int64_t stage, sw_plan** part);
 /* As `plan -o`. */
 SW_API sw_error* sw_plan_save(const sw_plan* plan, const char* path);
 /* What `shardwright explain --json` prints. `name` is a tensor's, a module's, a glob, or empty for all. */

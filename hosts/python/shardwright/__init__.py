@@ -8,7 +8,7 @@ from shardwright._engine import Engine, query
 from shardwright._errors import Refusal
 from shardwright._graph import Graph, Result
 from shardwright._layouts import Axis, Shard, shard
-from shardwright._plan import Plan, Tensor, Update, load_plan, plan
+from shardwright._plan import Plan, Tensor, Update, load_plan, plan, schedule
 
 __all__ = [
     "Axis",
@@ -23,5 +23,6 @@ __all__ = [
     "load_plan",
     "plan",
     "query",
+    "schedule",
     "shard",
 ]

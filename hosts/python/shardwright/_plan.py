@@ -2,10 +2,10 @@
 
 import functools
 import html
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from shardwright._engine import Cluster, Engine, default_engine
+from shardwright._engine import Cluster, Engine, default_engine, query
 from shardwright._errors import Refusal
 from shardwright._graph import Graph
 from shardwright._layouts import Shard, shard
@@ -85,6 +85,10 @@ class Plan:
         """What `rank` runs for each call and reshard of that program, as docs/step-programs.md describes."""
         return decode(self._handle.step_parts(rank))
 
+    def stage(self, stage: int) -> "Plan":
+        """One of `summary["pipeline"]["stages"]` as a plan of its own, on the ranks of one stage."""
+        return Plan(native().Plan(self._handle, stage))
+
     def step_text(self) -> str:
         """That program for people, one step a line."""
         return str(self._handle.step_text())
@@ -150,6 +154,9 @@ def plan(
     execution: Mapping[str, bool] | None = None,
     even: bool = False,
     seconds: float | None = None,
+    stages: Mapping[str, Sequence[int]] | Literal["search"] | None = None,
+    choices: Mapping[str, Sequence[int | str]] | None = None,
+    paired: bool = False,
     engine: Engine | None = None,
 ) -> Plan:
     """Splits a graph, or an ONNX file, over a mesh such as {"dp": 2, "tp": 4}, or over the best mesh of `devices`.
@@ -162,6 +169,11 @@ def plan(
     is planned too, as `Plan.step` gives it; otherwise the host is taken to differentiate `Plan.program`. A recipe
     implies it. `recompute` and `microbatches` are by default searched with a recipe, and otherwise none and 1.
     `execution` says what the host of a whole step can do, in the keys of docs/c-api.md.
+
+    `stages="search"` lets a search for `devices` take pipeline stages, a split sequence and split experts, as one for a
+    recipe does. Beside a recipe with `pp`, `stages` may instead give for each weight the stages that may read it.
+    `choices` lists, for keys of a recipe, the only values that are searched. `paired` says that the host runs paired
+    strategies, which a recipe or a whole step implies.
     """
     training = {
         "optimizer": optimizer,
@@ -188,8 +200,17 @@ def plan(
         "training": training if train else None,
         "even": even,
         "seconds": seconds,
+        "stages": stages,
+        "choices": choices,
+        "paired": paired,
     }
     return planned(model, request, engine)
+
+
+def schedule(name: str, ranks: int, virtual_stages: int, microbatches: int) -> list[list[tuple[int, int, str]]]:
+    """For each pipeline rank, its turns in order: a stage, a microbatch, and "forward", "backward" or "weights"."""
+    request = {"name": name, "ranks": ranks, "virtual_stages": virtual_stages, "microbatches": microbatches}
+    return [[(stage, each, phase) for stage, each, phase in turns] for turns in query(schedule=request)["ranks"]]
 
 
 def load_plan(path: Path, model: Graph | Path, *, engine: Engine | None = None) -> Plan:

@@ -19,11 +19,21 @@ class Operation:
 
 
 @dataclass(frozen=True)
+class Paired:
+    """The kernel itself communicates. Member i of the group holds piece i of each block of the paired factor."""
+
+    by: str
+    group: tuple[int, ...]
+    blocks: int
+
+
+@dataclass(frozen=True)
 class Invoke(Operation):
     """Calls a node of the graph on local tensors. None in `replaced` removes that attribute."""
 
     node: int
     replaced: Mapping[str, Json]
+    paired: Paired | None = None
 
     @property
     def random_shard(self) -> int | None:
@@ -215,8 +225,11 @@ def as_tuples(value: Json) -> Any:
 
 def decode_instruction(entry: Json) -> Instruction:
     kind = OPERATIONS[entry["op"]]
+    arguments = {field.name: as_tuples(entry[field.name]) for field in fields(kind) if field.name != "paired"}
+    if paired := entry.get("paired"):
+        arguments["paired"] = Paired(paired["by"], tuple(paired["group"]), paired["blocks"])
     return Instruction(
-        operation=kind(**{field.name: as_tuples(entry[field.name]) for field in fields(kind)}),
+        operation=kind(**arguments),
         operands=tuple(entry["operands"]),
         results=tuple(entry["results"]),
         step=entry.get("step"),

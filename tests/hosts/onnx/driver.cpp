@@ -135,7 +135,7 @@ void serve(const Json& request) {
   if (request.contains("programs")) {
     const Mesh mesh = Mesh::parse(request["mesh"].get<std::string>());
     const auto program = [&](Rank rank) { return program_from(request["programs"][rank], model.graph(), mesh); };
-    onnx::emit(model, {mesh, {{"x", {8, 2}, "[a, _]"}}, {{"y", {}, "[]"}}, program},
+    onnx::emit(model, {mesh, {{"x", {8, 2}, "[a, _]"}}, {{"y", {}, "[]"}}, {{program}}},
                request["folder"].get<std::string>());
   }
   std::cout << describe(model.graph());

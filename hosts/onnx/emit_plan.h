@@ -8,6 +8,6 @@
 namespace shardwright::onnx {
 
 // Writes the programs of a plan that was made for `model`, as emit() does.
-void emit_stage(const Model& model, const Stage& stage, const std::filesystem::path& folder);
+void emit_plan(const Model& model, const Plan& plan, const std::filesystem::path& folder);
 
 }  // namespace shardwright::onnx
