@@ -1,9 +1,13 @@
 #include "core/layout/intersection.h"
 
 #include <algorithm>
+#include <random>
 
 namespace shardwright {
 namespace {
+
+// Where no formula is known, an intersection is counted on so many ranks, and estimated from a sample of more.
+constexpr int kMostRanksIntersected = 256;
 
 // The size of the outer part at which a border of `other` falls inside `split`, if it divides it there; else 0.
 std::int32_t cut_of(const Split& split, const Split& other) {
@@ -102,12 +106,17 @@ Layout restricted(const Layout& layout, const Component& component) {
   return part;
 }
 
+// Whether it has all the splits of `coarse`. What an uneven one means depends on those before it.
+bool refines(const Splits& fine, const Splits& coarse) {
+  const auto is_kept = [&](const Split& split) { return split.uneven == 0 && std::ranges::count(fine, split) > 0; };
+  return std::all_of(std::ranges::mismatch(coarse, fine).in1, coarse.end(), is_kept);
+}
+
 // Over the (element, rank) pairs of one component, of which there are `pairs`, where a formula is known.
 std::optional<std::int64_t> shared_in_closed_form(const Layout& from, const Layout& to, std::int64_t pairs) {
   if (!to.windows.empty()) return std::nullopt;
-  const auto [from_rest, to_rest] = std::ranges::mismatch(from.splits, to.splits);
-  if (from_rest == from.splits.end()) return pairs / group_size(axes_of(to.splits));
-  if (to_rest == to.splits.end()) return pairs / group_size(axes_of(from.splits));
+  if (refines(to.splits, from.splits)) return pairs / group_size(axes_of(to.splits));
+  if (refines(from.splits, to.splits)) return pairs / group_size(axes_of(from.splits));
   if (!is_even(from) || !is_even(to)) return std::nullopt;
   Splits a = from.splits, b = to.splits;
   return align(a, b) ? std::optional(satisfying(a, b, pairs)) : std::nullopt;
@@ -148,6 +157,58 @@ class DimOverlap {
   absl::InlinedVector<std::int64_t, 32> known_;
 };
 
+// A digit of a dimension, and the values of it that one rank holds.
+struct HeldDigit {
+  int dim;
+  std::int64_t stride;
+  std::int64_t extent;
+  Interval held;
+
+  std::int64_t value_in(const Shape& index) const { return index[dim] / stride % extent; }
+};
+
+absl::InlinedVector<HeldDigit, 4> held_digits(const Splits& splits, const Shape& shape, Rank rank) {
+  absl::InlinedVector<HeldDigit, 4> digits;
+  for (std::size_t i = 0; i < splits.size();) {
+    const Split& first = splits[i];
+    Splits alone;
+    for (; i < splits.size() && same_digit(first, splits[i]); ++i) alone.push_back({0, splits[i].axis, 1, splits[i].uneven});
+    const Runs held = local_indices(alone, first.extent(), rank);
+    digits.push_back({first.dim, shape[first.dim] / first.end(), first.extent(), held.empty() ? Interval() : held[0]});
+  }
+  return digits;
+}
+
+// The part of what the ranks want that they already have, from a sample of ranks and an element for each. None if the
+// sample lacks nothing, which only a count can show to hold for all.
+std::optional<double> sampled_share(const Layout& from, const Layout& to, const Shape& shape, const Axes& axes) {
+  constexpr int kSamples = 128;
+  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): a plan must be the same every time.
+  const auto below = [&](std::int64_t end) { return static_cast<std::int64_t>((random() << 31 | random()) % end); };
+  double shared = 0, wanted = 0;
+  for (int sample = 0; sample < kSamples; ++sample) {
+    const Rank rank = group_member(axes, 0, static_cast<std::int32_t>(below(group_size(axes))));
+    Shape index;
+    for (const std::int64_t extent : shape) index.push_back(below(std::max<std::int64_t>(extent, 1)));
+    double weight = 1;
+    for (const HeldDigit& digit : held_digits(to.splits, shape, rank)) {
+      weight *= static_cast<double>(digit.held.length());
+      if (weight > 0) index[digit.dim] += digit.stride * (digit.held.begin + below(digit.held.length()) - digit.value_in(index));
+    }
+    for (const Window& window : to.windows) {
+      const Interval own = window.intervals[group_position(window.axes, rank)];
+      weight *= static_cast<double>(own.length());
+      if (weight > 0) index[window.dim] = (own.begin + below(own.length())) % shape[window.dim];
+    }
+    const auto is_held = [&](const HeldDigit& digit) {
+      return digit.held.begin <= digit.value_in(index) && digit.value_in(index) < digit.held.end;
+    };
+    if (weight > 0 && std::ranges::all_of(held_digits(from.splits, shape, rank), is_held)) shared += weight;
+    wanted += weight;
+  }
+  return shared < wanted ? std::optional(shared / wanted) : std::nullopt;
+}
+
 std::int64_t shared_by_counting(const Layout& from, const Layout& to, const Shape& shape, const Component& component,
                                 const Axes& axes, const Mesh& mesh) {
   std::vector<DimOverlap> dims;
@@ -165,6 +226,18 @@ std::int64_t shared_by_counting(const Layout& from, const Layout& to, const Shap
   return shared;
 }
 
+// Of so many (element, rank) pairs, those in which the rank holds the element.
+std::int64_t held_pairs(const Layout& layout, const Shape& shape, std::int64_t pairs) {
+  std::int64_t held = pairs / group_size(axes_of(layout.splits));
+  for (const Window& window : layout.windows) {
+    if (held == 0) break;
+    std::int64_t lengths = 0;
+    for (const Interval interval : window.intervals) lengths += interval.length();
+    held = held / shape[window.dim] / group_size(window.axes) * lengths;
+  }
+  return held;
+}
+
 std::int64_t shared_elements(const Layout& from, const Layout& to, const Shape& shape, const Mesh& mesh) {
   std::int64_t shared = elements(shape) * mesh.devices();
   if (shared == 0) return 0;
@@ -176,7 +249,14 @@ std::int64_t shared_elements(const Layout& from, const Layout& to, const Shape& 
     }
     std::int64_t pairs = group_size(axes);
     for (int dim = 0; dim < shape.size(); ++dim) pairs *= component.dims >> dim & 1 ? shape[dim] : 1;
-    const auto known = shared_in_closed_form(restricted(from, component), restricted(to, component), pairs);
+    const Layout had = restricted(from, component), wanted = restricted(to, component);
+    auto known = shared_in_closed_form(had, wanted, pairs);
+    if (!known && group_size(axes) > kMostRanksIntersected) {
+      const std::int64_t all = held_pairs(wanted, shape, pairs);
+      if (refines(wanted.splits, had.splits)) known = all;
+      if (const std::optional<double> share = known ? std::nullopt : sampled_share(had, wanted, shape, axes))
+        known = std::min(static_cast<std::int64_t>(*share * static_cast<double>(all)), all - 1);
+    }
     shared = shared / pairs * (known ? *known : shared_by_counting(from, to, shape, component, axes, mesh));
   }
   return shared;
@@ -192,14 +272,7 @@ bool align(Splits& a, Splits& b) {
 }
 
 std::int64_t held_elements(const Layout& layout, const Shape& shape, const Mesh& mesh) {
-  std::int64_t held = elements(shape) * (mesh.devices() / group_size(axes_of(layout.splits)));
-  for (const Window& window : layout.windows) {
-    if (held == 0) break;
-    std::int64_t lengths = 0;
-    for (const Interval interval : window.intervals) lengths += interval.length();
-    held = held / shape[window.dim] / group_size(window.axes) * lengths;
-  }
-  return held;
+  return held_pairs(layout, shape, elements(shape) * mesh.devices());
 }
 
 std::int64_t lacking_elements(const Layout& from, const Layout& to, const Shape& shape, const Mesh& mesh) {

@@ -9,6 +9,8 @@ namespace {
 
 // Costing a move between nested uneven splits takes time in proportion to the devices.
 constexpr int kMostDevicesToNest = 64;
+// So does costing any uneven split, so a longer axis than this is uneven only where it divides nothing.
+constexpr int kLongestFreelyUneven = 128;
 // Above this many axes, their orders would outnumber everything else.
 constexpr std::size_t kMostAxesToPermute = 3;
 
@@ -115,10 +117,15 @@ class Enumerator {
       const bool overflows = at.outer == 1 && extent > 1 && size % extent == 0;
       if (overflows) overflow(strategy, at, static_cast<std::int32_t>(extent), go_on);
       const bool pays = extent > size || (at.outer == 1 && !overflows);
-      if (space_.unevenness >= (pays ? unevenness : Unevenness::any)) {
+      if (space_.unevenness >= (pays && may_be_uneven(at.axis) ? unevenness : Unevenness::any)) {
         if (const auto next = with(strategy, {at.dim, at.axis, at.outer, extent})) go_on(*next);
       }
     }
+  }
+
+  bool may_be_uneven(Axis axis) const {
+    const auto is_divided = [&](FactorId factor) { return map_.factors[factor].size % axis.size == 0; };
+    return axis.size <= kLongestFreelyUneven || std::ranges::none_of(factors_, is_divided);
   }
 
   // An axis longer than its digit, as tp=16 is over 8 heads: its outer part cuts the digit, and the inner part

@@ -1,7 +1,7 @@
 #include "planner/pipeline/cut.h"
 
-#include <cmath>
 #include <limits>
+#include <span>
 
 #include "core/support/refusal.h"
 
@@ -13,6 +13,12 @@ bool may_run(const Task& task, const Block& block, std::int32_t stage) {
     const auto pin = task.pipelining.pins.find(task.graph.name_of(id));
     return pin == task.pipelining.pins.end() || std::ranges::count(pin->second, stage) > 0;
   });
+}
+
+// The 16th power. A sum of those is nearly a maximum, and still evens out the stages that are not the slowest.
+double penalty_of(double load) {
+  for (int i = 0; i < 4; ++i) load *= load;
+  return load;
 }
 
 // Each has an entry for every border between blocks, and for both ends.
@@ -30,7 +36,9 @@ BorderLoads loads_of(const Task& task, const std::vector<Block>& blocks, Balance
     // Half falls on the stage on each side.
     loads.crossing.push_back(block.entering_bytes * (is_time ? seconds_a_byte / 2 : 1));
   }
-  loads.crossing.push_back(0);
+  // The ends count as the narrowest border, or the first and last stages would be given more for having only one.
+  loads.crossing.push_back(blocks.size() > 1 ? std::ranges::min(std::span(loads.crossing).subspan(1)) : 0);
+  loads.crossing[0] = loads.crossing.back();
   return loads;
 }
 
@@ -38,8 +46,6 @@ BorderLoads loads_of(const Task& task, const std::vector<Block>& blocks, Balance
 
 std::vector<std::int32_t> cut_stages(const Task& task, const std::vector<Block>& blocks, std::int32_t stages,
                                      Balance balance) {
-  // A sum of high powers is nearly a maximum, and still evens out the stages that are not the slowest.
-  constexpr int kPower = 16;
   constexpr double kNever = std::numeric_limits<double>::infinity();
   const bool is_pinned = !task.pipelining.pins.empty();
   const auto count = static_cast<std::int32_t>(blocks.size());
@@ -63,8 +69,8 @@ std::vector<std::int32_t> cut_stages(const Task& task, const std::vector<Block>&
       for (std::int32_t start = end - 1; start >= earliest; --start) {
         const double own = (before[end] - before[start]) / unit;
         if (least[start] == kNever) continue;
-        if (std::pow(own, kPower) > next[end]) break;
-        const double total = least[start] + bias * std::pow(own + (crossing[start] + crossing[end]) / unit, kPower);
+        if (penalty_of(own) > next[end]) break;
+        const double total = least[start] + bias * penalty_of(own + (crossing[start] + crossing[end]) / unit);
         if (total < next[end]) std::tie(next[end], start_of[stage][end]) = std::pair(total, start);
       }
     }

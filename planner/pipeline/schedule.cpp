@@ -40,7 +40,8 @@ std::vector<std::vector<Turn>> turns_of(Schedule schedule, std::int32_t ranks, s
     refuse("{} stages and {} microbatches are above the limit of {} turns", std::int64_t{ranks} * virtual_stages,
            microbatches, kMostTurns);
   const std::int64_t longest_round = ceil_div(microbatches, round_count(ranks, microbatches));
-  const std::int64_t depth = virtual_stages > 1 || schedule == Schedule::zero_bubble_2p ? 2 : 1;
+  const bool is_2p = schedule == Schedule::zero_bubble_2p;  // No rank then holds more than 2p microbatches.
+  const std::int64_t depth = virtual_stages > 1 || is_2p ? 2 : 1;
 
   std::vector<std::vector<Turn>> all(ranks);
   for (std::int32_t rank = 0; rank < ranks; ++rank) {
@@ -48,7 +49,7 @@ std::vector<std::vector<Turn>> turns_of(Schedule schedule, std::int32_t ranks, s
     const std::vector<Turn> backward = turns_one_way(Pass::backward, rank, ranks, virtual_stages, microbatches);
     // Each backward turn comes so many after its forward one, and its weights' so many after that.
     const std::int64_t warm_up = (virtual_stages - 1) * longest_round + depth * (ranks - 1 - rank);
-    const std::int64_t delay = depth * rank, count = std::ssize(forward);
+    const std::int64_t delay = is_2p ? std::int64_t{2} * ranks * rank / std::max(ranks - 1, 1) : rank, count = std::ssize(forward);
     for (std::int64_t i = 0; i < count + warm_up + delay; ++i) {
       const auto has = [&](std::int64_t index) { return index >= 0 && index < count; };
       if (has(i)) all[rank].push_back(forward[i]);

@@ -2,8 +2,6 @@
 
 #include <set>
 
-#include "planner/step/outline.h"
-
 namespace shardwright {
 namespace {
 
@@ -41,8 +39,8 @@ std::vector<Hop> hops_of(const Task& task, const Assignment& layouts, const Part
 
 }  // namespace
 
-StagedSteps::Kind::Kind(const Task& whole, const Assignment& layouts, const StagePart& part)
-    : task(task_of(whole, part)), assignment(assignment_of(whole, layouts, part, task)), lowering(task, assignment) {}
+StagedSteps::Kind::Kind(Task stage, const Assignment& layouts)
+    : task(std::move(stage)), held(held_counts(layouts.held)), lowering(task, layouts) {}
 
 StagedSteps::StagedSteps(const Task& task, const Assignment& layouts) : task_(task), layouts_(layouts) {
   for (std::int32_t node = 0; node < task.graph.nodes.size(); ++node) looks_.push_back(look_of(task, layouts, node));
@@ -50,7 +48,15 @@ StagedSteps::StagedSteps(const Task& task, const Assignment& layouts) : task_(ta
 
 std::vector<std::size_t> StagedSteps::signature_of(const StagePart& part) const {
   std::vector<std::size_t> signature{part.received.size(), part.sent.size(), part.outputs.size(), part.stored.size()};
-  for (const std::int32_t node : part.nodes) signature.push_back(looks_[node]);
+  const NodeTraining* before = nullptr;
+  for (const std::int32_t node : part.nodes) {
+    const NodeTraining& own = task_.load->nodes[node];
+    const NodeTraining& last = before ? *before : own;
+    signature.push_back(looks_[node] + (own.unit != last.unit) + 2 * (own.bucket != last.bucket) + 4 * (own.layer != last.layer));
+    before = &own;
+  }
+  for (const Crossing& crossing : part.received)
+    signature.push_back(absl::HashOf(crossing_layout(task_, layouts_, crossing.tensor), crossing.has_gradient));
   return signature;
 }
 
@@ -58,7 +64,11 @@ const std::vector<StagedSteps::Kind*>& StagedSteps::kinds_of(const Partition& pa
   std::vector<Kind*>& kinds = kinds_by_stage_[&partition];
   for (const StagePart& part : std::span(partition).subspan(kinds.size())) {
     std::unique_ptr<Kind>& kind = kinds_[signature_of(part)];
-    if (!kind) kind = std::make_unique<Kind>(task_, layouts_, part);
+    if (!kind) {
+      Task stage = task_of(task_, part);
+      const Assignment layouts = assignment_of(task_, layouts_, part, stage);
+      kind = std::make_unique<Kind>(std::move(stage), layouts);
+    }
     kinds.push_back(kind.get());
   }
   return kinds;
@@ -78,7 +88,7 @@ PipelineFigures StagedSteps::run(const Partition& partition, const StepOptions& 
     const StepOptions own = options_of(kind->task, options);
     auto known = std::ranges::find(kind->tried, own, [](const auto& each) { return each.first; });
     if (known == kind->tried.end()) {
-      const StepProgram program = kind->lowering.lower(outline_step(kind->task, held_counts(kind->assignment.held), own));
+      const StepProgram program = kind->lowering.lower(outline_step(kind->task, kind->held, own));
       known = kind->tried.insert(known, {own, {simulate_stage(kind->task, program), stage_memory(kind->task, program)}});
     }
     stages.push_back(known->second);

@@ -9,6 +9,7 @@
 #include "planner/pipeline/partition.h"
 #include "planner/pipeline/playback.h"
 #include "planner/step/lower_step.h"
+#include "planner/step/outline.h"
 
 namespace shardwright {
 
@@ -24,10 +25,10 @@ class StagedSteps {
 
  private:
   struct Kind {
-    Kind(const Task& whole, const Assignment& layouts, const StagePart& part);
+    Kind(Task stage, const Assignment& layouts);
 
     Task task;
-    Assignment assignment;
+    HeldCounts held;
     StepLowering lowering;
     std::vector<std::pair<StepOptions, StageFigures>> tried;
   };
