@@ -47,8 +47,11 @@ def preset_of(gpu: str) -> str:
 
 
 def is_held_back(row: Row) -> bool:
-    """A third of the runs. A sweep stays together, since its runs would give one another away."""
-    return int(hashlib.sha256((row["sweep"] or row["id"]).encode()).hexdigest(), 16) % 3 == 0
+    """Those with stages or a split sequence, and a third of the others.
+
+    A sweep stays together, since its runs would give one another away.
+    """
+    return row["pp"] * row["cp"] > 1 or int(hashlib.sha256((row["sweep"] or row["id"]).encode()).hexdigest(), 16) % 3 == 0
 
 
 def model_of(row: Row) -> Transformer:
@@ -72,7 +75,11 @@ def recipe_of(row: Row) -> str:
 
     keys = {
         "dp": row["dp"],
+        "cp": row["cp"],
         "tp": row["tp"],
+        "pp": row["pp"],
+        "schedule": "1f1b" if row["schedule"] in (None, "none") else row["schedule"],
+        "virtual_stages": row["virtual_stages"] or 1,
         "zero": row["zero"],
         "microbatch": row["micro_batch"],
         "recompute": RECOMPUTE_KEYS[row["recompute"]],
@@ -112,7 +119,7 @@ def run_of(row: Row) -> Run:
 
 def has_recipe(row: Row) -> bool:
     is_dense_16_bit = {"moe", "fp8"}.isdisjoint(row["tags"])
-    return is_dense_16_bit and row["pp"] == row["cp"] == 1 and row["recompute"] in RECOMPUTE_KEYS
+    return is_dense_16_bit and row["recompute"] in RECOMPUTE_KEYS
 
 
 def read_runs(folder: Path) -> list[Run]:

@@ -1,7 +1,7 @@
 """Fits the presets' figures to a folder of measurements, and reports the errors that remain.
 
 The folder has runs.jsonl, kernels.csv and collectives.csv, which docs/estimates.md describes. They are others' work and
-not part of this project. A third of the runs take no part in the fit.
+not part of this project. Most runs take no part in the fit.
 """
 
 import argparse
