@@ -10,6 +10,7 @@
 #include "api/summary/plan_table.h"
 #include "api/summary/summary.h"
 #include "api/summary/tile_plan.h"
+#include "api/summary/training_figures.h"
 #include "cli/list_options.h"
 #include "cli/output.h"
 #include "cli/plan_outputs.h"
@@ -18,6 +19,7 @@
 #include "core/support/refusal.h"
 #include "core/support/text.h"
 #include "hosts/onnx/emit.h"
+#include "planner/graph/order.h"
 
 namespace shardwright::cli {
 namespace {
@@ -80,6 +82,8 @@ int plan(const CommonOptions& common, const PlanOptions& options) {
   const auto [found, trials] = search(common, options, model, registry);
   const Stage& stage = found.whole;
   if (found.request.training && !options.emit.empty()) spdlog::warn("the programs are the forward pass only");
+  if (const std::vector<NodeId> nodes = nodes_changed_by_microbatches(found); !nodes.empty())
+    spdlog::warn("{} couples the batch's rows, so microbatches change its results", describe(model.graph(), nodes[0]));
   const auto tiling = options.soc ? std::optional(tile_stage(registry, stage, *options.soc)) : std::nullopt;
   write_outputs(options, model, found);
   if (common.json) {

@@ -103,7 +103,8 @@ class Walk {
 
 std::vector<Degrees> finalists(Contest& contest, const BoundGraph& bound, const Request& request, const Recipe& recipe,
                                const std::vector<Degrees>& all) {
-  if (all.size() <= kFinalists) return all;
+  constexpr std::size_t kFewWays = 12, kFewNodesInAll = 12000;  // A second or two, if each is searched in full.
+  if (all.size() <= kFinalists || (all.size() <= kFewWays && all.size() * bound.nodes.size() <= kFewNodesInAll)) return all;
   const std::vector<std::pair<Degrees, Baseline>> tried = Walk(bound, request, recipe, all).tried();
   const auto fits = [&](const Baseline& figures) { return figures.peak_bytes <= request.memory_limit(); };
   std::vector<Degrees> best;
@@ -119,9 +120,11 @@ std::vector<Degrees> finalists(Contest& contest, const BoundGraph& bound, const 
 
 std::optional<Degrees> enter_recipes(Contest& contest, const BoundGraph& bound, Request request, const Recipe& recipe,
                                      const std::vector<Degrees>& all) {
-  if (request.solver.seconds) *request.solver.seconds /= kFinalists + 1;
+  if (request.solver.seconds) *request.solver.seconds /= 2;  // Half is for the walk.
+  const std::vector<Degrees> few = finalists(contest, bound, request, recipe, all);
+  if (request.solver.seconds) *request.solver.seconds /= static_cast<double>(few.size());
   std::optional<Degrees> best;
-  for (const Degrees& degrees : finalists(contest, bound, request, recipe, all)) {
+  for (const Degrees& degrees : few) {
     const auto find = [&] { return MeshPlanner(bound, degrees, request).best_recipe(axes_of(degrees), recipe); };
     if (contest.enter(mesh_of(degrees), degrees.pp, find)) best = degrees;
   }

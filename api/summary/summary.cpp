@@ -31,6 +31,8 @@ void add_training_figures(Json& figures, const Plan& plan) {
   const Searched searched = searched_in(plan);
   if (searched.microbatches) training["searched"].push_back("microbatches");
   if (searched.recompute) training["searched"].push_back("recompute");
+  if (const std::vector<NodeId> nodes = nodes_changed_by_microbatches(plan); !nodes.empty())
+    training["coupling_nodes"] = nodes;
   figures["training"] = std::move(training);
   const Throughput throughput = throughput_of(plan);
   figures["rows_per_second"] = throughput.rows_per_second;

@@ -69,6 +69,12 @@ Throughput throughput_of(const Plan& plan) {
           model_flops(bound, *stage.task.load) / possible};
 }
 
+std::vector<NodeId> nodes_changed_by_microbatches(const Plan& plan) {
+  const Task& task = plan.whole.task;
+  if (plan.whole.assignment.step.microbatches == 1 || task.stage_rows) return {};
+  return coupling_nodes(task.graph, trace_batch(task.graph, task.uses, batch_of(task.graph)));
+}
+
 std::string training_text(const Plan& plan) {
   const Stage& stage = plan.whole;
   const StepOptions& step = stage.assignment.step;

@@ -25,6 +25,8 @@ struct Throughput {
 // The plan must be for training.
 Searched searched_in(const Plan& plan);
 Throughput throughput_of(const Plan& plan);
+// Those whose results its microbatches change. None if it has only one.
+std::vector<NodeId> nodes_changed_by_microbatches(const Plan& plan);
 
 // "with adam, in 4 microbatches (searched), recomputing nothing"
 std::string training_text(const Plan& plan);

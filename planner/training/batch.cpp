@@ -133,27 +133,38 @@ Trace trace_sequence(const BoundGraph& bound, const ById<TensorId, Uses>& uses) 
   return Tracer(bound, uses).follow(1, sequence_of(bound), sequence_of(bound));
 }
 
+std::vector<NodeId> coupling_nodes(const BoundGraph& bound, const Trace& batch) {
+  std::vector<NodeId> nodes;
+  for (std::size_t index = 0; index < bound.nodes.size(); ++index) {
+    const BoundNode& node = bound.nodes[index];
+    const std::optional<Split>& digit = batch.nodes[index];
+    const FactorMap& map = bound.binding_of(node).map;
+    bool couples = digit && !keeps_rows_apart(map, node, digit->dim, batch);
+    for (std::size_t i = 0; i < node.inputs.size() && !couples; ++i) {
+      if (node.inputs[i] == kAbsent) continue;
+      // An operand whose rows fall on another factor, as in a matrix of all pairs, or on none.
+      const std::optional<Split>& rows = batch.tensors[node.inputs[i]];
+      couples = rows && (!digit || on_factor(map, map.inputs[i], *rows) != digit);
+    }
+    if (couples) nodes.push_back(node.node);
+  }
+  std::ranges::sort(nodes);
+  return nodes;
+}
+
 bool couples_rows(const BoundGraph& bound, const Trace& batch) {
   // A sum over rows is known only after the last microbatch, so no row may depend on it.
   ById<TensorId, bool> is_total(bound.types.size());
   for (std::size_t index = 0; index < bound.nodes.size(); ++index) {
     const BoundNode& node = bound.nodes[index];
-    const std::optional<Split>& digit = batch.nodes[index];
-    const FactorMap& map = bound.binding_of(node).map;
-    bool reads_total = false;
-    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-      if (node.inputs[i] == kAbsent) continue;
-      reads_total = reads_total || is_total[node.inputs[i]];
-      // An operand whose rows fall on another factor, as in a matrix of all pairs, or on none.
-      const std::optional<Split>& rows = batch.tensors[node.inputs[i]];
-      if (rows && (!digit || on_factor(map, map.inputs[i], *rows) != digit)) return true;
-    }
-    if (digit && (reads_total || !keeps_rows_apart(map, node, digit->dim, batch))) return true;
+    const bool has_rows = batch.nodes[index].has_value();
+    const bool reads_total = std::ranges::any_of(node.inputs, [&](TensorId id) { return id != kAbsent && is_total[id]; });
+    if (has_rows && reads_total) return true;
     for (const TensorId id : node.outputs) {
-      if (id != kAbsent) is_total[id] = reads_total || (digit && !batch.tensors[id]);
+      if (id != kAbsent) is_total[id] = reads_total || (has_rows && !batch.tensors[id]);
     }
   }
-  return false;
+  return !coupling_nodes(bound, batch).empty();
 }
 
 }  // namespace shardwright

@@ -29,8 +29,11 @@ std::int64_t tokens_of(const BoundGraph& bound);
 Trace trace_batch(const BoundGraph& bound, const ById<TensorId, Uses>& uses, std::int64_t extent);
 Trace trace_sequence(const BoundGraph& bound, const ById<TensorId, Uses>& uses);
 
-// Whether some row's results depend on other rows, as under batch normalisation, so that microbatches would change
-// them. Summing rows into a loss does not count. `batch` is the trace of the whole batch.
+// The nodes at which a row's results depend on other rows, as under batch normalisation, so that microbatches would
+// change them. Summing rows into a loss does not count. `batch` is the trace of the whole batch.
+std::vector<NodeId> coupling_nodes(const BoundGraph& bound, const Trace& batch);
+
+// Whether there are any, or some row depends on a sum over rows.
 bool couples_rows(const BoundGraph& bound, const Trace& batch);
 
 }  // namespace shardwright

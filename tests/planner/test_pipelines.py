@@ -193,3 +193,11 @@ def test_a_stored_pipeline_opens_whole_and_is_explained(tmp_path, options):
 def test_stages_that_cannot_be_are_refused(tmp_path, recipe, cause):
     with pytest.raises(Refused, match=cause):
         follow(tmp_path, LAYERS, recipe)
+
+
+def test_a_node_that_couples_fixed_microbatches_is_named(tmp_path):
+    model = parse("g (float[8,16] x) => (float[8,16] y) { a = MatMul(x, w0)  b = Softmax <axis = 0> (a)  y = MatMul(b, w1) }")
+    model.graph.initializer.extend(perceptron(8, 16, 2).graph.initializer)
+    path = saved(model, tmp_path / "model.onnx")
+    assert plan(path, "--train", "--recipe", "pp=2,microbatch=2")["training"]["coupling_nodes"] == [1]
+    assert plan(path, "--train", "--recipe", "pp=2")["training"]["microbatches"] == 1

@@ -36,7 +36,9 @@ def test_the_chosen_mesh_is_the_fastest_that_keeps_an_axis_within_a_host(tmp_pat
     options = ("--train", "--cluster", cluster_file(tmp_path, host={"devices": 4, "link": {"bandwidth": 1e12}}))
     chosen = plan(model, "--devices", 16, *options)
     assert chosen["mesh"] == {"dp": 4, "tp": 4}
-    assert sorted(trial["mesh"].get("tp", 1) for trial in chosen["meshes"]) == [1, 2, 4, 8]  # 8 only as a recipe.
+    unstaged = [trial for trial in chosen["meshes"] if "pp" not in trial]
+    assert {1, 2, 4} <= {trial["mesh"]["tp"] for trial in unstaged}
+    assert all("recipe" in trial for trial in unstaged if trial["mesh"]["tp"] > 4)
     assert chosen["seconds"] == min(trial["seconds"] for trial in chosen["meshes"])
     assert chosen["seconds"] == plan(model, "--mesh", "dp=4,tp=4", *options)["seconds"]
 
