@@ -6,9 +6,6 @@
 namespace shardwright {
 namespace {
 
-// Where no formula is known, an intersection is counted on so many ranks, and estimated from a sample of more.
-constexpr int kMostRanksIntersected = 256;
-
 // The size of the outer part at which a border of `other` falls inside `split`, if it divides it there; else 0.
 std::int32_t cut_of(const Split& split, const Split& other) {
   if (split.uneven != 0) return 0;
@@ -157,6 +154,14 @@ class DimOverlap {
   absl::InlinedVector<std::int64_t, 32> known_;
 };
 
+// Counting takes time in proportion to the ranks, and to the runs that each holds of a strided dimension.
+bool is_long_to_count(const Layout& from, const Layout& to, std::int64_t ranks) {
+  constexpr std::int64_t kFewRanks = 16, kMostRanks = 256, kMostRuns = 64;
+  const auto is_finely_strided = [](const Split& split) { return split.outer > kMostRuns; };
+  return ranks > kMostRanks || (ranks > kFewRanks && (std::ranges::any_of(from.splits, is_finely_strided) ||
+                                                      std::ranges::any_of(to.splits, is_finely_strided)));
+}
+
 // A digit of a dimension, and the values of it that one rank holds.
 struct HeldDigit {
   int dim;
@@ -251,7 +256,7 @@ std::int64_t shared_elements(const Layout& from, const Layout& to, const Shape& 
     for (int dim = 0; dim < shape.size(); ++dim) pairs *= component.dims >> dim & 1 ? shape[dim] : 1;
     const Layout had = restricted(from, component), wanted = restricted(to, component);
     auto known = shared_in_closed_form(had, wanted, pairs);
-    if (!known && group_size(axes) > kMostRanksIntersected) {
+    if (!known && is_long_to_count(had, wanted, group_size(axes))) {
       const std::int64_t all = held_pairs(wanted, shape, pairs);
       if (refines(wanted.splits, had.splits)) known = all;
       if (const std::optional<double> share = known ? std::nullopt : sampled_share(had, wanted, shape, axes))
