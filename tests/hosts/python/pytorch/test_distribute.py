@@ -222,7 +222,7 @@ def test_gradients_share_one_all_reduce_and_the_code_compiles_as_full_graphs():
             sizes.append(len(graph.graph.nodes))
             return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
 
-        wrapper = torch.compile(model, backend=backend)
+        wrapper = torch.compile(model, backend=backend, fullgraph=True)
         wrapper(**own(tokens(1)))["loss"].backward()
         plain(**tokens(1))["loss"].backward()
         check_gradients(model, plain)

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch._C._dynamo.eval_frame import get_eval_frame_callback
+from torch._dynamo.eval_frame import skip_code
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
 
@@ -16,7 +18,7 @@ from shardwright._engine import Cluster
 from shardwright._errors import Refusal
 from shardwright._native import Path
 from shardwright.torch._distribute import elementwise
-from shardwright.torch._distribute.compiling import compiler_at, enclosing_backend, full_graphs
+from shardwright.torch._distribute.compiling import compiler_for, enclosing_backend, full_graphs
 from shardwright.torch._distribute.exports import Arguments
 from shardwright.torch._distribute.planning import Planner, parsed
 from shardwright.torch._distribute.runtime import Options, Runtime
@@ -71,10 +73,10 @@ class DistributedModule(nn.Module):
                 yield
 
 
-@torch.compiler.disable(reason="the ranks first agree on what to run; for full graphs call model.compile()")  # type: ignore[misc]
-def untraced_call(model: DistributedModule, arguments: Arguments, backend: int | None) -> Any:
+@torch.compiler.disable(reason="the ranks first agree on what to run; for full graphs compile the model alone")  # type: ignore[misc]
+def untraced_call(model: DistributedModule, arguments: Arguments, enclosing: object) -> Any:
     runtime = model._shardwright
-    return runtime(model, arguments, runtime.compiler if backend is None else compiler_at(backend))
+    return runtime(model, arguments, compiler_for(enclosing) or runtime.compiler)
 
 
 def subclass_for(skeleton: nn.Module) -> type:
@@ -83,8 +85,11 @@ def subclass_for(skeleton: nn.Module) -> type:
 
     @functools.wraps(kind.forward)
     def forward(self: DistributedModule, /, *args: Any, **kwargs: Any) -> Any:
-        return untraced_call(self, (args, kwargs), enclosing_backend() if torch.compiler.is_compiling() else None)
+        if torch.compiler.is_compiling():  # A compiled function calls the model.
+            return untraced_call(self, (args, kwargs), enclosing_backend())
+        return untraced_call(self, (args, kwargs), get_eval_frame_callback())
 
+    skip_code(forward.__code__)  # So `torch.compile(model)` leaves this frame alone, and has no graph to break.
     methods = {"forward": forward, "__module__": kind.__module__} | (library.methods_for(skeleton) if library else {})
     return type(kind.__name__, (DistributedModule, kind), methods)
 

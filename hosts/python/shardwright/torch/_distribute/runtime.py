@@ -25,6 +25,7 @@ from shardwright.torch._distribute.variants import Placement, Variant, shared_ou
 from shardwright.torch._export import register_dataclasses
 from shardwright.torch._process_groups import ProcessGroups
 from shardwright.torch._reader import Model, named_inputs
+from shardwright.torch._rng import draw_seed, peek_seed
 
 MOST_FORMS, MOST_VARIANTS = 32, 256  # That are kept.
 
@@ -53,13 +54,6 @@ class Ready(NamedTuple):
     variant: Variant
     constants: Tensors
     own_shapes: dict[Hashable, Shapes]  # The outputs' shapes for inputs that are shorter than the padded ones.
-
-
-def next_seed() -> tuple[int, Tensor]:
-    """Drawn from a copy of the generator, whose state is given too. Only a call that uses it takes it up."""
-    generator = torch.Generator()
-    generator.set_state(torch.get_rng_state())
-    return int(torch.randint(1 << 55, (), generator=generator, device="cpu")), generator.get_state()
 
 
 class Runtime:
@@ -191,13 +185,12 @@ class Runtime:
         return {name: (shape[0] // most * rows, *shape[1:]) for name, shape in ready.own_shapes[key].items()}
 
     def __call__(self, model: nn.Module, arguments: Arguments, compiler: Callable[[Any], Any] | None) -> Any:
-        seed, generator_state = next_seed()
-        call, held = self._join(model, arguments, seed), weights.distinct_tensors(model)
+        call, held = self._join(model, arguments, peek_seed()), weights.distinct_tensors(model)
         stored = {name: weights.local_of(name, each, self.specs.get(name)) for name, each in held.items()}
         ready, device, fillers = self._ready_for(model, call), self.groups.device, self._options.pad or {}
         own_shapes = self._own_shapes(model, call, ready) if call.joined.is_padded else {}
         if ready.model.is_random:
-            torch.set_rng_state(generator_state)
+            draw_seed()  # Only a call that uses the seed takes it from the generator.
         tensors = ready.constants | stored | {name: stored[name].clone() for name in ready.model.updates}
         for name, each in call.inputs.items():
             tensors[name] = batches.padded_to(each.detach().to(device), call.joined.shapes[name], fillers.get(name))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from shardwright.torch._distribute.code import Call, Var, instances, substituted
+from shardwright.torch._rng import drawing_from
 
 KERNELS: dict[str, Call] = {}  # An operator cannot take another as an argument, so it takes a key of this table.
 
@@ -32,23 +33,11 @@ def run_kernel(kernel: str, operands: Sequence[Tensor]) -> list[Tensor]:
     return [each for each, wanted in zip(results if call.unpacks else [results], call.results, strict=True) if wanted]
 
 
-def generator_of(device: torch.device) -> torch.Generator:
-    if device.type == "cpu":
-        return torch.default_generator
-    generator: torch.Generator = torch.get_device_module(device).default_generators[device.index]
-    return generator
-
-
 @torch.library.custom_op("shardwright::seeded", mutates_args=())
 def seeded(kernel: str, operands: Sequence[Tensor], seed: Tensor, stream: int) -> list[Tensor]:
     """The user's generator is left as it was."""
-    generator = generator_of(operands[0].device if operands else KERNELS[kernel].kwargs["device"])
-    state = generator.get_state()
-    generator.manual_seed(hash((int(seed), stream)))
-    try:
+    with drawing_from(operands[0].device if operands else KERNELS[kernel].kwargs["device"], int(seed), stream):
         return run_kernel(kernel, operands)
-    finally:
-        generator.set_state(state)
 
 
 @seeded.register_fake
