@@ -30,10 +30,12 @@ def check_agreement(manifest: Manifest, interfaces: list[Interface]) -> None:
     """Programs of different plans would wait for each other for ever, as when one machine's copy is out of date."""
     calls = [calls_by_group(each) for each in interfaces]
     for rank, (path, interface) in enumerate(zip(manifest.programs, interfaces, strict=True)):
-        if interface.inputs.keys() != manifest.inputs.keys() or set(interface.outputs) != manifest.outputs.keys():
+        stage = manifest.stage_of(rank)
+        inputs, outputs = {*stage.inputs, *stage.receives, *stage.lengths}, {*stage.outputs, *stage.sends}
+        if interface.inputs.keys() != inputs or set(interface.outputs) != outputs:
             raise Refusal(f"{path} does not have the inputs and outputs that the manifest lists")
         for group, own in calls[rank].items():
-            if rank not in group or not all(0 <= member < len(calls) for member in group):
+            if rank not in group or not all(member in stage.ranks for member in group):
                 raise Refusal(f"{path} is not rank {rank} of {len(calls)}: it has a collective over {list(group)}")
             for member in group:
                 if calls[member].get(group) != own:

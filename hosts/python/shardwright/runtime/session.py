@@ -16,11 +16,11 @@ from shardwright._errors import Refusal
 from shardwright.runtime.devices import settings_from
 from shardwright.runtime.interface import Interface, check_agreement
 from shardwright.runtime.manifest import read_manifest
-from shardwright.runtime.ports import PortSharding, as_dtype, check_shapes, is_fixed
-from shardwright.runtime.profile import Profile, profile_from
+from shardwright.runtime.ports import PortSharding, as_dtype, check_shapes, is_fixed, length_of
+from shardwright.runtime.profile import Profile, StageTimings, profile_from
 from shardwright.runtime.start import join_job, team_of
 from shardwright.runtime.team import Team
-from shardwright.runtime.tensors import Arrays
+from shardwright.runtime.tensors import Arrays, Shapes
 
 KEYS = itertools.count()  # A job's ranks may hold the programs of several sessions.
 
@@ -59,27 +59,28 @@ class Session:
         join_job()  # First, so that rank 0 alone reads the manifest, or refuses it.
         manifest = self._manifest = read_manifest(Path(folder))
         settings = settings_from(provider, threads, _native.listed(kernels))
-        size = len(manifest.programs)
         self.inputs = {name: port.shape for name, port in manifest.inputs.items()}
         self.outputs = {name: port.shape for name, port in manifest.outputs.items()}
         self.carry = dict(manifest.carry)
         ports = manifest.inputs | manifest.outputs
-        shardings = {port: PortSharding(port, manifest.mesh, size) for port in set(ports.values())}
+        shardings = {port: PortSharding(port, manifest.mesh, manifest.width) for port in set(ports.values())}
         self._shardings = {name: shardings[port] for name, port in ports.items()}
-        self._carrying = False
+        self._carried: Shapes = {}  # Of a slice of each input that the ranks hold for the next call.
         self._lock = threading.Lock()
 
-        team, key = self._team, self._key = team_of(size), next(KEYS)
+        team, key = self._team, self._key = team_of(len(manifest.programs)), next(KEYS)
         self._release = weakref.finalize(self, release, team, key, os.getpid())
         try:
             self._interfaces: list[Interface] = team.call(
-                "load", lambda rank: (key, manifest.programs[rank], manifest.carry, settings)
+                "load",
+                lambda rank: (key, manifest.programs[rank], manifest.carry_of(rank), manifest.route_of(rank), settings),
             )
             check_agreement(manifest, self._interfaces)
             team.call("connect", lambda _: (key,))
         except BaseException:
             self.close()
             raise
+        self._dtypes = {name: dtype for each in self._interfaces for name, dtype in each.inputs.items()}
 
     def run(self, inputs: Mapping[str, ArrayLike], outputs: str | Iterable[str] | None = None) -> Arrays:
         """Whole tensors in and out. `outputs` names those to return: by default all that are not carried.
@@ -91,18 +92,18 @@ class Session:
             [name for name in self.outputs if name not in self.carry] if outputs is None else _native.listed(outputs)
         )
         refuse_unknown(names, self.outputs, "output")
+        width = self._manifest.width
 
         def wanted(rank: int) -> list[str]:
-            return [name for name in names if self._shardings[name].is_source(rank)]
+            made = self._manifest.stage_of(rank).outputs
+            return [name for name in made if name in names and self._shardings[name].is_source(rank % width)]
 
         with self._lock:
             pieces = self._pieces(inputs)
             results = self._open_team().call("run", lambda rank: (self._key, pieces(rank), wanted(rank)))
-            self._carrying = True
-        return {
-            name: self._shardings[name].join({rank: own[name] for rank, own in enumerate(results) if name in own})
-            for name in names
-        }
+            self._carried = {name: shape for _, shapes in results[::width] for name, shape in shapes.items()}
+        made = [(rank % width, own) for rank, (own, _) in enumerate(results)]
+        return {name: self._shardings[name].join({at: own[name] for at, own in made if name in own}) for name in names}
 
     def profile(self, inputs: Mapping[str, ArrayLike], calls: int = 10) -> Profile:
         """Times that many calls, beside the plan's estimate. The carried tensors stay as they were."""
@@ -111,13 +112,20 @@ class Session:
         with self._lock:
             pieces = self._pieces(inputs)
             timings = self._open_team().call("time", lambda rank: (self._key, pieces(rank), calls))
-        return profile_from(timings, self._interfaces[0].collectives, self._manifest.estimate)
+        return profile_from(
+            [
+                StageTimings(
+                    [timings[at] for at in each.ranks], self._interfaces[each.ranks[0]].collectives, each.estimate
+                )
+                for each in self._manifest.stages
+            ]
+        )
 
     def reset(self) -> None:
         """Drops the carried tensors, as before a new prompt."""
         with self._lock:
             self._open_team().call("forget", lambda _: (self._key,))
-            self._carrying = False
+            self._carried = {}
 
     def close(self) -> None:
         with self._lock:
@@ -137,19 +145,32 @@ class Session:
     def _whole(self, inputs: Mapping[str, ArrayLike]) -> Arrays:
         """Checks the inputs, and adds zeros for each carried input that no call has produced yet."""
         refuse_unknown(inputs, self.inputs, "input")
-        dtypes, carried = self._interfaces[0].inputs, self.carry.values()
+        dtypes, carried = self._dtypes, self.carry.values()
         if missing := [name for name in self.inputs if name not in inputs and name not in carried]:
             raise Refusal(f"the programs need the input {', '.join(map(repr, missing))}")
-        whole = {name: as_dtype(name, given, dtypes[name]) for name, given in inputs.items()}
+        # An input that no stage takes has no known dtype.
+        whole = {
+            name: as_dtype(name, given, dtypes[name]) if name in dtypes else np.asarray(given)
+            for name, given in inputs.items()
+        }
         symbols = check_shapes(whole, self._manifest.inputs)
-        for name in () if self._carrying else set(carried) - whole.keys():
+        for name in set(carried) - whole.keys() - self._carried.keys():
             shape = [int(each) if is_fixed(each) else symbols.get(str(each), 0) for each in self.inputs[name]]
-            whole[name] = np.zeros(shape, dtypes[name])
+            whole[name] = np.zeros(shape, dtypes.get(name))
         return whole
 
     def _pieces(self, inputs: Mapping[str, ArrayLike]) -> Callable[[int], Arrays]:
         whole = self._whole(inputs)
-        # Only a contiguous array is sent from where it is.
-        return lambda rank: {
-            name: np.asarray(self._shardings[name].piece(array, rank), order="C") for name, array in whole.items()
-        }
+        manifest = self._manifest
+        shapes = self._carried | {name: array.shape for name, array in whole.items()}
+        symbols = {symbol for stage in manifest.stages for symbol in stage.lengths.values()}
+        lengths = {symbol: np.array(length_of(symbol, shapes, manifest.inputs), np.int64) for symbol in symbols}
+
+        def pieces(rank: int) -> Arrays:
+            stage, place = manifest.stage_of(rank), rank % manifest.width
+            own = {name: self._shardings[name].piece(whole[name], place) for name in stage.inputs if name in whole}
+            own |= {name: lengths[symbol] for name, symbol in stage.lengths.items()}
+            # Only a contiguous array is sent from where it is.
+            return {name: np.asarray(array, order="C") for name, array in own.items()}
+
+        return pieces

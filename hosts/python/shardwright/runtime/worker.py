@@ -1,6 +1,7 @@
 """What a rank does for the leader. A team calls these methods by name, on every rank at once."""
 
 import functools
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,13 +12,14 @@ from mpi4py import MPI
 from onnx import helper
 
 from shardwright._errors import Refusal
-from shardwright.runtime import probes
+from shardwright.runtime import probes, transfers
 from shardwright.runtime.devices import Device, Settings, device_for, own_resources
 from shardwright.runtime.interface import Interface
+from shardwright.runtime.manifest import Route
 from shardwright.runtime.profile import Timing
 from shardwright.runtime.program import Program, Values
 from shardwright.runtime.team import Json
-from shardwright.runtime.tensors import Arrays, to_array, to_value
+from shardwright.runtime.tensors import Arrays, Shapes, to_array, to_value
 
 
 @dataclass
@@ -26,6 +28,7 @@ class LoadedProgram:
 
     program: Program
     carry: dict[str, str]
+    route: Route
     carried: Values = field(default_factory=dict)  # By the input that each feeds.
 
 
@@ -57,11 +60,11 @@ class Worker:
     def _device(self, settings: Settings) -> Device:
         return device_for(settings, self._host.allgather(own_resources(settings.provider)), self._host.rank)
 
-    def load(self, key: int, path: Path, carry: dict[str, str], settings: Settings) -> Interface:
+    def load(self, key: int, path: Path, carry: dict[str, str], route: Route, settings: Settings) -> Interface:
         device = self._device(settings)
         model = read_program(path)
         program = Program(model, path.parent, device, carry)
-        self._loaded[key] = LoadedProgram(program, carry)
+        self._loaded[key] = LoadedProgram(program, carry, route)
         kinds = {port.name: port.type.tensor_type.elem_type for port in model.graph.input}
         dtypes = {name: helper.tensor_dtype_to_np_dtype(kind) for name, kind in kinds.items()}
         return Interface(dtypes, program.outputs, program.collectives)
@@ -75,16 +78,29 @@ class Worker:
     def forget(self, key: int) -> None:
         self._loaded[key].carried.clear()
 
-    def run(self, key: int, inputs: Arrays, wanted: Collection[str]) -> Arrays:
+    def _run_stage(self, loaded: LoadedProgram, values: Values) -> Timing:
+        """Turns `values` from the inputs into the outputs."""
+        start = time.perf_counter()
+        received, receiving = transfers.receive(self._world, loaded.route)
+        values.update({name: to_value(received.pop(name)) for name in list(received)})
+        idle = time.perf_counter() - start - receiving
+        timing = loaded.program.run(values)
+        sent = {name: to_array(values[name]) for names in loaded.route.sends.values() for name in names}
+        transfers.send(self._world, loaded.route, sent)
+        return timing._replace(receiving=receiving, idle=idle)
+
+    def run(self, key: int, inputs: Arrays, wanted: Collection[str]) -> tuple[Arrays, Shapes]:
+        """Also returns the shapes of the carried tensors, by the input that each feeds."""
         loaded = self._loaded[key]
         program, carry = loaded.program, loaded.carry
         # The last call's tensors are let go, so that each is freed as soon as the program has read it.
         values, loaded.carried = loaded.carried | {name: to_value(array) for name, array in inputs.items()}, {}
-        program.run(values)
+        self._run_stage(loaded, values)
         for name in set(program.outputs) - program.computed:  # A weight or an input, which someone else owns.
             values[name] = to_value(to_array(values[name]).copy())
         loaded.carried = {fed: values[output] for output, fed in carry.items()}
-        return {name: to_array(values[name]).copy() if name in carry else to_array(values[name]) for name in wanted}
+        outputs = {name: to_array(values[name]).copy() if name in carry else to_array(values[name]) for name in wanted}
+        return outputs, {fed: tuple(value.shape()) for fed, value in loaded.carried.items()}
 
     def time(self, key: int, inputs: Arrays, calls: int) -> list[Timing]:
         """Leaves the carried tensors as they were."""
@@ -93,7 +109,7 @@ class Worker:
         timings = []
         for _ in range(1 + calls):
             self._world.Barrier()
-            timings.append(loaded.program.run(dict(values)))
+            timings.append(self._run_stage(loaded, dict(values)))
         return timings[1:]  # The first call also fills the allocator and the caches.
 
     def calibrate(self, settings: Settings, seconds: float) -> Json:

@@ -11,7 +11,7 @@ from shardwright.runtime.check import compare
 from shardwright.runtime.devices import RankResources, Settings, device_for
 from shardwright.runtime.manifest import Estimate, Port
 from shardwright.runtime.ports import PortSharding
-from shardwright.runtime.profile import Timing, profile_from
+from shardwright.runtime.profile import StageTimings, Timing, profile_from
 from shardwright.runtime.subgraphs import Collective
 from shardwright.runtime.tensors import to_array, to_value
 
@@ -111,7 +111,8 @@ def test_a_profile_does_not_charge_a_collective_for_a_late_rank():
     # Rank 0 is a second late for the first collective, and rank 1 for the second.
     timings = [[Timing(3, [0.25, 1.5])], [Timing(3, [1.25, 0.5])]]
     collectives = [Collective(op, "x", "y", {"group": [0, 1]}, (4, None)) for op in ("AllReduce", "AllGather")]
-    profile = profile_from(timings, collectives, Estimate(2, [("AllReduce", 0.5), ("AllGather", 0.125)]))
+    estimate = Estimate(2, [("AllReduce", 0.5), ("AllGather", 0.125)])
+    profile = profile_from([StageTimings(timings, collectives, estimate)])
     rows = [profile.compute, *profile.collectives, profile.waiting, profile.total]
     assert [(row.predicted, row.measured) for row in rows] == [
         (2, 3),
