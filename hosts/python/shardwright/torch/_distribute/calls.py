@@ -1,6 +1,7 @@
 """Plans one call of a module, and generates what runs it."""
 
 import contextlib
+import math
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -11,12 +12,18 @@ from shardwright.torch._distribute import variants
 from shardwright.torch._distribute.batches import Shapes, rows_in, whole_shapes
 from shardwright.torch._distribute.exports import Exports
 from shardwright.torch._distribute.graphs import results_in, trained_by, with_only, with_plain_reshapes
-from shardwright.torch._distribute.microbatches import Microbatching, in_microbatches
+from shardwright.torch._distribute.microbatches import Microbatching, as_one_microbatch, in_microbatches, loss_of
+from shardwright.torch._distribute.pipeline.inference import InTurn
+from shardwright.torch._distribute.pipeline.stages import depth_of
+from shardwright.torch._distribute.pipeline.training import Scheduled
 from shardwright.torch._distribute.planning import Planner, microbatches_of
 from shardwright.torch._distribute.variants import Placement, Variant, shared_outputs
 from shardwright.torch._distribute.weights import distinct_tensors
 from shardwright.torch._plan import Plan
 from shardwright.torch._reader import Model
+
+# Stages restrict what a script may do with its model, so unasked they must gain this much.
+LEAST_STAGES_GAIN = 1.15
 
 
 class Request(NamedTuple):
@@ -83,30 +90,73 @@ def check_constants(model: Model) -> None:
             )
 
 
+def check_updates(request: Request, planned: Planned) -> None:
+    for name in planned.model.updates if depth_of(planned.plan) > 1 else ():
+        if isinstance(request.stored[name], nn.Parameter):
+            raise Refusal(f"the module cannot run in stages: each call changes the parameter {name}")
+
+
+def plan_training(request: Request, model: Model, planner: Planner) -> Planned:
+    rows = rows_in(request.shapes)
+    plan = planner.for_training(model, rows)
+    if (count := microbatches_of(plan)) > 1:
+        with contextlib.nullcontext() if planner.fixes_microbatch() else contextlib.suppress(Refusal):
+            return Planned(model, plan, True, request.split(model, count))
+        plan = planner.for_training(model, rows, whole=True)
+    return Planned(model, plan, True, as_one_microbatch(model, shared_outputs(model)) if depth_of(plan) > 1 else None)
+
+
+def stages_within(seconds: float, request: Request, model: Model, planner: Planner) -> Planned | None:
+    """The best recipe, if it has stages and microbatches, takes no longer than that, and suits the module."""
+    with contextlib.suppress(Refusal):
+        loss_of(model)
+        plan = planner.with_keys().for_training(model, rows_in(request.shapes))
+        if depth_of(plan) > 1 and microbatches_of(plan) > 1 and plan.seconds <= seconds:
+            return Planned(model, plan, True, request.split(model, microbatches_of(plan)))
+    return None
+
+
+def plan_with_stages_if_better(request: Request, model: Model, planner: Planner) -> Planned:
+    try:
+        flat = plan_training(request, model, planner.without_stages())
+    except Refusal:  # It may not fit.
+        if staged := stages_within(math.inf, request, model, planner):
+            return staged
+        raise
+    return stages_within(flat.plan.seconds / LEAST_STAGES_GAIN, request, model, planner) or flat
+
+
 def plan_call(request: Request, planner: Planner, placement: Placement | None) -> Planned:
     """There is no `placement` until the example has its plan."""
-    model, rows = request.read(), rows_in(request.shapes)
+    model = request.read()
     check_outputs(request, model)
     check_constants(model)
     if not request.with_gradients or not any(trained_by(model, name) for name in model.reaches):
-        return Planned(
-            model, planner.for_inference(model, placement and placement.pins_for(model, shared_outputs(model))), False
+        pins = placement and placement.pins_for(model, shared_outputs(model))
+        planned = Planned(model, planner.for_inference(model, pins), False)
+    else:
+        planned = (plan_with_stages_if_better if planner.leaves_stages_open() else plan_training)(
+            request, model, planner
         )
-    plan = planner.for_training(model, rows)
-    if (count := microbatches_of(plan)) == 1:
-        return Planned(model, plan, True)
-    with contextlib.nullcontext() if planner.fixes_microbatch() else contextlib.suppress(Refusal):
-        return Planned(model, plan, True, request.split(model, count))
-    return Planned(model, planner.for_training(model, rows, whole=True), True)
+    check_updates(request, planned)
+    return planned
+
+
+def plans_for(split: Microbatching, plan: Plan, planner: Planner, placement: Placement) -> list[Plan]:
+    """For one microbatch, and for the counts."""
+    if plan.recipe and depth_of(plan) > 1:  # Alone, a microbatch would seem to have the room of all those in flight.
+        planner = planner.with_keys(recompute=plan.recipe["recompute"])
+    plans = [planner.for_training(split.model, 0, whole=True) if microbatches_of(plan) > 1 else plan]
+    if split.counts:
+        pins = placement.pins_for(split.counts, frozenset(split.counts.reaches))
+        plans.append(planner.without_stages().for_inference(split.counts, pins))
+    return plans
 
 
 def variant_for(planned: Planned, planner: Planner, placement: Placement) -> Variant:
     model, plan, trains, split = planned
-    if split is None:
-        return (variants.for_training if trains else variants.for_inference)(model, plan, placement)
-    plans = [planner.for_training(split.model, 0, whole=True)]
-    if split.counts:
-        plans.append(
-            planner.for_inference(split.counts, placement.pins_for(split.counts, frozenset(split.counts.reaches)))
-        )
-    return variants.Microbatched(model, split, plans, placement, microbatches_of(plan))
+    if split:
+        return Scheduled(model, split, plans_for(split, plan, planner, placement), placement, microbatches_of(plan))
+    if trains:
+        return variants.for_training(model, plan, placement)
+    return (InTurn if depth_of(plan) > 1 else variants.for_inference)(model, plan, placement)

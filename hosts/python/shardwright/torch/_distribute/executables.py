@@ -1,4 +1,4 @@
-"""A program's generated code, ready to run: forward alone, under autograd, or in microbatches."""
+"""A program's generated code, ready to run: forward alone, or under autograd."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -23,7 +23,8 @@ Tensors = dict[str, Tensor]  # Local ones, by name.
 class Target(NamedTuple):
     """What code is generated for. `dtypes` are those in which the model holds its parameters and buffers."""
 
-    groups: ProcessGroups
+    groups: ProcessGroups  # The ranks of one stage.
+    everyone: ProcessGroups
     tracer: Tracer
     dtypes: Mapping[str, torch.dtype]
     reduce_dtype: torch.dtype | None
@@ -47,7 +48,7 @@ class Executable:
         parts = [Part(each, collectives) for each in program.parts]
         translator = Translator(program, parts, nodes, writer, target.reduce_dtype)
         stored = [translator.input(id, target.dtypes.get(name)) for name, id in program.stored.items()]
-        with target.groups.raising_on_all_ranks():
+        with target.everyone.raising_on_all_ranks():
             self._generate(translator, stored)
 
     def _generate(self, translator: Translator, stored: list[Var]) -> None:
@@ -121,52 +122,3 @@ class ForwardAndBackward(Executable):
         function, weights = self._backward_for(tuple(gradients))
         saved += gradients.values()
         return dict(zip(weights, function(saved, context.compiler), strict=True))
-
-
-class Accumulating(Executable):
-    """Runs both passes for each microbatch. Weights are published once, and the last microbatch reduces the sums."""
-
-    def __init__(self, program: StepProgram, nodes: Sequence[Node], target: Target, loss: str) -> None:
-        self._loss = loss
-        super().__init__(program, nodes, target)
-
-    def _generate(self, translator: Translator, stored: list[Var]) -> None:
-        program = self.program
-        for bucket in program.publish:
-            translator.run(bucket)
-        moved = {each.operands[0]: each.results[0] for bucket in program.publish for each in bucket}
-        published = [translator.required(moved.get(id, id)) for id in program.stored.values()]
-        self._publish = Function(translator.writer.calls, stored, published, self._device)
-        self._earlier = self._microbatch(translator.continued(), published, is_last=False)
-        self._last = self._microbatch(translator.continued(), published, is_last=True)
-
-    def _microbatch(self, translator: Translator, published: list[Var], is_last: bool) -> Function:
-        program = self.program
-        sums = [translator.accumulator(id) for id in program.accumulators]
-        inputs, outputs = self._write_forward(translator)
-        for id in program.seeds.values():
-            translator.omit(id)
-        seed = translator.input(program.seeds[self._loss])
-        translator.run(each for each in program.backward if is_last or not each.is_last_only)
-        results = [translator.required(id) for id in program.gradients.values()] if is_last else sums
-        arguments = [translator.writer.seed, seed, *published, *inputs, *sums]
-        return Function(translator.writer.calls, arguments, outputs + results, self._device)
-
-    def __call__(self, tensors: Tensors, batches: Sequence[Tensors], context: Context) -> tuple[list[Tensors], Tensors]:
-        """Each microbatch's outputs, and the gradients of the mean of their losses."""
-        program, outputs = self.program, []
-        published = self._publish([tensors[name] for name in program.stored], context.compiler)
-        share = self._filled(program.seeds[self._loss], 1 / len(batches))
-        sums = [self._filled(id, 0) for id in program.accumulators]
-        for at, batch in enumerate(batches):
-            arguments = [context.seed + at, share, *published, *(batch[name] for name in program.inputs), *sums]
-            sums.clear()
-            results = (self._last if at == len(batches) - 1 else self._earlier)(arguments, context.compiler)
-            outputs.append(dict(zip(program.outputs, results, strict=False)))
-            sums = results[len(program.outputs) :]
-            del results
-        return outputs, dict(zip(program.gradients, sums, strict=True))
-
-    def _filled(self, id: int, value: float) -> Tensor:
-        dtype = self.program.values[id].dtype
-        return torch.full(self.program.local_shape(id), value, dtype=dtype, device=self._device)

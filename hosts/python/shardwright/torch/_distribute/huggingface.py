@@ -1,7 +1,6 @@
 """All that `distribute` knows of Hugging Face: checkpoints' keys, initialisers, peft's adapters and `Trainer`."""
 
 import copy
-import dataclasses
 import functools
 import pathlib
 import re
@@ -39,7 +38,8 @@ def is_adapted(module: nn.Module) -> bool:
 
 def whole_tensor(checkpoint: Checkpoint, key: str, any_spec: ShardSpec) -> Tensor:
     shape = checkpoint.shape(key)
-    return checkpoint.read(key, dataclasses.replace(any_spec, shape=shape, layout=rows_layout(len(shape))))
+    spec = ShardSpec(key, shape, any_spec.dtype, rows_layout(len(shape)), any_spec.axes, any_spec.groups)
+    return checkpoint.read(key, spec)
 
 
 def converted(
@@ -134,12 +134,12 @@ def is_saved(model: Any, name: str) -> bool:
 def save_pretrained(self: Any, *args: Any, **kwargs: Any) -> None:
     """Every rank calls it. The weights are gathered into rank 0's host memory, and the library writes them."""
     runtime, whole = self._shardwright, {}
-    for name, each in (*self.named_parameters(), *self.named_buffers()):
+    for name, each in runtime.all_tensors(self).items():
         if each.requires_grad or is_saved(self, name):
             gathered = runtime.whole(name, each, 0)
             whole[name] = gathered if gathered is None else gathered.cpu()
-    with runtime.groups.raising_on_all_ranks():
-        if runtime.groups.rank == 0:
+    with runtime.everyone.raising_on_all_ranks():
+        if runtime.everyone.rank == 0:
             # Saving notes the dtype in the configuration, and a changed one would be traced again.
             with runtime.as_plain(self, whole), mock.patch.dict(vars(self.config)):
                 self.save_pretrained(*args, **kwargs | {"state_dict": None, "is_main_process": True})

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from shardwright._errors import Refusal
 from shardwright._graph import Result
 from shardwright.torch._distribute.graphs import rebuilt, results_in, trained_by
-from shardwright.torch._nodes import Node, is_random
+from shardwright.torch._nodes import Node, is_random, needed_for
 from shardwright.torch._reader import Model
 
 MEAN, SUM = 1, 2  # Of a loss's `reduction`.
@@ -40,7 +40,7 @@ class Microbatching(NamedTuple):
 
 def refuse(reason: str, node: Node | None = None) -> NoReturn:
     place = f"{node.op} in {node.module or 'forward'} " if node else ""
-    raise Refusal(f"the module cannot run in microbatches: {place}{reason}")
+    raise Refusal(f"the module cannot run in microbatches or stages: {place}{reason}")
 
 
 def loss_of(model: Model) -> str:
@@ -155,11 +155,18 @@ def for_one_microbatch(
     return nodes, counts
 
 
+def as_one_microbatch(model: Model, shared: frozenset[str]) -> Microbatching:
+    """For stages, when the batch is not cut. Its rows may then be coupled."""
+    return Microbatching(model, None, loss_of(model), frozenset(model.reaches) - shared)
+
+
 def in_microbatches(whole: Model, part: Model, stored: Mapping[str, Tensor], count: int) -> Microbatching:
     """`part` is the same module at the shapes of one of `count` microbatches."""
     loss = loss_of(whole)
     if whole.updates:
-        refuse(f"each call changes {min(whole.updates)}")
+        name = min(whole.updates)
+        maker = next(each for each in whole.nodes if whole.updates[name] in names_made(each))
+        refuse(f"changes {name} at each call", maker)
     large, small = list(with_counts_apart(whole)), list(with_counts_apart(part))
     if [(each.op, each.inputs) for each in large] != [(each.op, each.inputs) for each in small]:
         refuse("it makes other calls for fewer rows")
@@ -172,5 +179,7 @@ def in_microbatches(whole: Model, part: Model, stored: Mapping[str, Tensor], cou
     inputs = part.inputs | {each.name: each for each in renamed.values()}
     model = rebuilt(part, stored, aliases + nodes, inputs, part.outputs)
     copies = [Node("aten.alias.default", [each.name], [renamed[each.name]], {}) for each in counts]
-    first = rebuilt(whole, stored, large + copies, whole.inputs, list(renamed.values())) if counts else None
+    read = {each for node in needed_for(renamed, large) for each in node.inputs}
+    given = {name: each for name, each in whole.inputs.items() if name in read}
+    first = rebuilt(whole, stored, large + copies, given, list(renamed.values())) if counts else None
     return Microbatching(model, first, loss, frozenset(filter(rows.__contains__, model.reaches)))

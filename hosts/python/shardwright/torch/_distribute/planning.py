@@ -2,17 +2,21 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shardwright._engine import Cluster
 from shardwright._errors import Refusal
 from shardwright._native import Path
+from shardwright.torch._distribute.pipeline.stages import depth_of, readers_of
 from shardwright.torch._plan import Plan, plan_model
 from shardwright.torch._reader import Model
 
 Recipe = dict[str, int | str]
 LAYOUT_KEYS = ("dp", "cp", "tp", "pp", "ep", "zero", "sequence_parallel")
+STAGE_KEYS = ("virtual_stages", "schedule")
+RANK_KEYS = ("dp", "cp", "tp", "pp")  # Whose product is the devices.
 # Sequence parallelism doubles the count of collectives and suits only some lengths, so unasked it must gain this much.
 LEAST_SEQUENCE_GAIN = 1.05
 
@@ -32,7 +36,7 @@ def microbatches_of(plan: Plan) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class Planner:
-    """`mesh` is None until the first plan has chosen it."""
+    """`mesh` is None until the first plan has chosen it. It is one stage's, and `stages` has each weight's readers."""
 
     devices: int
     mesh: Mapping[str, int] | None
@@ -41,26 +45,50 @@ class Planner:
     cluster: Cluster | None
     memory: int | str | None
     is_settled: bool = False
+    stages: Mapping[str, Sequence[int]] | None = None
 
     def settled_by(self, plan: Plan) -> "Planner":
         pins = {name: each.layout for name, each in plan.tensors.items() if each.role == "parameter"}
-        recipe = None
-        if self.recipe is not None and plan.recipe:
-            recipe = self.recipe | {key: plan.recipe[key] for key in LAYOUT_KEYS if key in plan.recipe}
-        return dataclasses.replace(self, mesh=plan.mesh, recipe=recipe, pins=pins, is_settled=True)
+        recipe, stages = None, readers_of(plan) if depth_of(plan) > 1 else None
+        if (self.recipe is not None or stages is not None) and plan.recipe:
+            keys = LAYOUT_KEYS + (() if stages is None else STAGE_KEYS)
+            recipe = (self.recipe or {}) | {key: plan.recipe[key] for key in keys if key in plan.recipe}
+        return dataclasses.replace(self, mesh=plan.mesh, recipe=recipe, pins=pins, is_settled=True, stages=stages)
+
+    def with_keys(self, **keys: int | str) -> "Planner":
+        return dataclasses.replace(self, recipe=(self.recipe or {}) | keys)
+
+    def leaves_stages_open(self) -> bool:
+        """Whether the user has not spoken of stages, and has left ranks for them."""
+        recipe = self.recipe or {}
+        return not self.mesh and recipe.keys().isdisjoint(("pp", *STAGE_KEYS)) and self._ranks(RANK_KEYS) < self.devices
+
+    def without_stages(self) -> "Planner":
+        """Once settled, it plans for the ranks of one stage."""
+        if self.is_settled:
+            return dataclasses.replace(self, stages=None)
+        return self if self.recipe is None else self.with_keys(pp=1)
+
+    def _ranks(self, keys: Sequence[str]) -> int:
+        counts = [(self.recipe or {}).get(key) for key in keys]
+        return math.prod(each for each in counts if isinstance(each, int) and each > 0)
 
     def _options(self, model: Model, pins: Any) -> dict[str, Any]:
+        options: dict[str, Any] = {"pins": pins, "cluster": self.cluster, "memory": self.memory}
         if self.is_settled:
             read = {each for node in model.nodes for each in node.inputs}.union(model.inputs, model.reaches)
-            pins = {name: layout for name, layout in pins.items() if name in read}
-        return {"pins": pins, "cluster": self.cluster, "memory": self.memory}
+            options["pins"] = {name: layout for name, layout in pins.items() if name in read}
+            if self.stages is not None:
+                options["stages"] = {name: each for name, each in self.stages.items() if name in read}
+        return options
 
     def for_inference(self, model: Model, layouts: Mapping[str, str] | None = None) -> Plan:
         """`layouts` are those in which the user holds the weights and wants the outputs."""
         options = self._options(model, self.pins if layouts is None else layouts)
-        if self.mesh:
+        if self.mesh and self.stages is None:
             return plan_model(model, self.mesh, False, **options)
-        recipe = self.recipe and {key: self.recipe[key] for key in ("dp", "cp", "tp", "pp", "ep") if key in self.recipe}
+        keys = (*RANK_KEYS, "ep", "virtual_stages")
+        recipe = None if self.recipe is None else {"pp": 1} | {k: self.recipe[k] for k in keys if k in self.recipe}
         return plan_model(model, None, False, devices=self.devices, recipe=recipe, **options)
 
     def fixes_microbatch(self) -> bool:
@@ -69,10 +97,10 @@ class Planner:
     def _recipe_for(self, rows: int, whole: bool) -> Recipe:
         """A batch that the microbatch does not divide takes the next smaller one that does."""
         recipe = dict(self.recipe or {})
-        most, tp = recipe.pop("microbatch", None), recipe.get("tp")
+        most = recipe.pop("microbatch", None)
         if most is None or whole:
             return recipe
-        ranks = recipe.get("dp") or (self.devices // tp if isinstance(tp, int) and tp > 0 else None)
+        ranks = recipe.get("dp") or (self.devices // self._ranks(RANK_KEYS) if recipe.keys() & RANK_KEYS else None)
         if isinstance(most, int) and isinstance(ranks, int) and most > 0 and ranks > 0 and rows % ranks == 0:
             most = max(each for each in range(1, most + 1) if rows // ranks % each == 0)
         return recipe | {"microbatch": most}

@@ -19,10 +19,13 @@ from shardwright.torch._distribute.calls import Planned, Request, plan_call, var
 from shardwright.torch._distribute.executables import Context, Target, Tensors
 from shardwright.torch._distribute.exports import Arguments, Exports
 from shardwright.torch._distribute.graphs import is_named
+from shardwright.torch._distribute.pipeline import across, holding
+from shardwright.torch._distribute.pipeline.stages import depth_of, holders_of
 from shardwright.torch._distribute.planning import Planner
 from shardwright.torch._distribute.tracing import Tracer
 from shardwright.torch._distribute.variants import Placement, Variant, shared_outputs
 from shardwright.torch._export import register_dataclasses
+from shardwright.torch._plan import Plan
 from shardwright.torch._process_groups import ProcessGroups
 from shardwright.torch._reader import Model, named_inputs
 from shardwright.torch._rng import draw_seed, peek_seed
@@ -56,8 +59,18 @@ class Ready(NamedTuple):
     own_shapes: dict[Hashable, Shapes]  # The outputs' shapes for inputs that are shorter than the padded ones.
 
 
+def stage_mesh(mesh: DeviceMesh, plan: Plan) -> DeviceMesh:
+    """All the ranks, in the plan's shape, or with stages those of this rank's."""
+    axes = {"pp": depth_of(plan)} | plan.mesh if depth_of(plan) > 1 else plan.mesh
+    shaped = DeviceMesh(mesh.device_type, mesh.mesh.view(*axes.values()), mesh_dim_names=(*axes,))
+    return shaped[(*plan.mesh,)] if depth_of(plan) > 1 else shaped
+
+
 class Runtime:
-    """It holds no weights, so copies of the model share it. Every rank makes the same calls of it."""
+    """It holds no weights, so copies of the model share it. Every rank makes the same calls of it.
+
+    `groups` has the ranks of this one's stage, which are `everyone` unless the plan has stages.
+    """
 
     def __init__(
         self, skeleton: nn.Module, example: Arguments, planner: Planner, mesh: DeviceMesh, options: Options
@@ -68,7 +81,7 @@ class Runtime:
         self._states: dict[Hashable, int] = {}
         self._exports: dict[Hashable, Exports] = {}
         self._ready = collections.OrderedDict[Hashable, Ready]()
-        self.groups = ProcessGroups(mesh, [])
+        self.groups = self.everyone = ProcessGroups(mesh, [])
         with torch.enable_grad():
             call = self._join(skeleton, example, 0)
             self._example = call, self._plan(skeleton, call, planner, None)
@@ -77,21 +90,32 @@ class Runtime:
             if not any(is_named(each, [name]) for each in self._example[1].model.reaches):
                 raise Refusal(f"`outputs` names {name}, and the module gives no such tensor for the example")
         if planner.mesh is None:
-            ranks = mesh.mesh.view(*self.plan.mesh.values())
-            self.groups = ProcessGroups(DeviceMesh(mesh.device_type, ranks, mesh_dim_names=(*self.plan.mesh,)), [])
+            self.groups = ProcessGroups(stage_mesh(mesh, self.plan), [])
         self._planner, self._tracer = planner.settled_by(self.plan), Tracer(self.groups.device)
-        self.specs = weights.specs_for(skeleton, self.plan, self.groups)
+        self._holders = holders_of(self.plan, dict(skeleton.named_parameters())) if depth_of(self.plan) > 1 else {}
+        self.specs = weights.specs_for(skeleton, self.plan, self._holders, self.groups, self.everyone)
 
     def __deepcopy__(self, memo: Any) -> "Runtime":
         return self
 
     def fill(self, model: nn.Module, module: nn.Module, path: pathlib.Path | None) -> None:
         """Gives the skeleton its shards, and generates the example's code."""
-        found = weights.local_tensors(module, self.specs, path, self.groups)
-        weights.replace_tensors(model, weights.as_held(model, found, self.specs))
+        found = weights.local_tensors(module, self.specs, path, self.everyone)
+        held = weights.as_held(model, found, self.specs)
+        weights.replace_tensors(model, held)
+        if self._holders:
+            holding.hide(model, [each for name, each in held.items() if weights.is_elsewhere(self.specs[name])])
+            across.look_across(self.groups)
         self._states = {forms.state_of(model): 0}
         call, planned = self._example
         self._ready[call.key] = self._made_ready(planned, self._placement(model))
+
+    def all_tensors(self, model: nn.Module) -> dict[str, Tensor]:
+        """Every rank calls it. With stand-ins for the weights that other stages hold."""
+        if self._holders:
+            holding.follow_holders(model, self.everyone)
+        with holding.listing_all(model):
+            return weights.distinct_tensors(model)
 
     def planned_dtype(self, name: str, tensor: Tensor) -> torch.dtype:
         """The module's own for a weight that is held in float32."""
@@ -99,23 +123,24 @@ class Runtime:
 
     def whole(self, name: str, tensor: Tensor, receiver: int | None = None) -> Any:
         """A parameter or buffer in the module's own dtype, on every rank or only on the `receiver`."""
-        local = weights.local_of(name, tensor, self.specs.get(name))
+        spec = self.specs.get(name)
+        local = tensor if weights.is_elsewhere(spec) else weights.local_of(name, tensor, spec)
         return self.specs[name].gather(local.to(self.planned_dtype(name, tensor)), receiver)
 
     @contextlib.contextmanager
     def as_plain(self, model: nn.Module, tensors: Mapping[str, Tensor] | None = None) -> Iterator[None]:
         """The model is the user's module again, with those whole tensors, or else ones on the meta device."""
-        held = weights.distinct_tensors(model)
-        absent = {name: weights.on_meta(x, self.planned_dtype(name, x)) for name, x in held.items()}
         kind, forward = type(model), vars(model).pop("forward", None)
         model.__class__ = self._class
         if self._forward:
             vars(model)["forward"] = self._forward
         try:
-            with weights.holding(
-                model, absent | {name: weights.like(held[name], x) for name, x in (tensors or {}).items()}
-            ):
-                yield
+            with holding.listing_all(model):
+                held = weights.distinct_tensors(model)
+                absent = {name: weights.on_meta(x, self.planned_dtype(name, x)) for name, x in held.items()}
+                given = {name: weights.like(held[name], x) for name, x in (tensors or {}).items()}
+                with weights.holding(model, absent | given):
+                    yield
         finally:
             model.__class__ = kind
             vars(model).pop("forward", None)
@@ -127,7 +152,7 @@ class Runtime:
         inputs, state = named_inputs(self._signature, *arguments), forms.state_of(model)
         # An attribute may differ between ranks for good reason. So only their graphs are compared, when one changes.
         number, facts = self._states.setdefault(state, len(self._states)), forms.facts_of(inputs, self.groups.device)
-        joined = batches.join(inputs, facts, seed, number, self._options.pad, self.groups)
+        joined = batches.join(inputs, facts, seed, number, self._options.pad, self.everyone)
         tensors = {name: each for name, each in inputs.items() if isinstance(each, Tensor)}
         return Call(arguments, tensors, (*sorted(facts.items()), joined.states), joined)
 
@@ -136,21 +161,23 @@ class Runtime:
             if len(self._exports) == MOST_FORMS:
                 del self._exports[next(iter(self._exports))]
             self._exports[call.form] = Exports(call.arguments, self.groups.device, torch.is_grad_enabled())
-        whole, exports = batches.whole_shapes(shapes, self.groups.size), self._exports[call.form]
+        whole, exports = batches.whole_shapes(shapes, self.everyone.size), self._exports[call.form]
         return Request(module, exports, whole, call.joined.ones, self._options.outputs, torch.is_grad_enabled())
 
     def _plan(self, module: nn.Module, call: Call, planner: Planner, placement: Placement | None) -> Planned:
-        with self.groups.raising_on_all_ranks(), forms.without_own_hooks(module), torch.inference_mode(False):
+        with self.everyone.raising_on_all_ranks(), forms.without_own_hooks(module), torch.inference_mode(False):
             planned = plan_call(self._request(module, call, call.joined.shapes), planner, placement)
         nodes = [(each.op, each.inputs, each.attrs) for each in planned.model.nodes]
-        if len(set(self.groups.all_gather_object(batches.digest((nodes, planned.plan.tensors))))) > 1:
+        if len(set(self.everyone.all_gather_object(batches.digest((nodes, planned.plan.tensors))))) > 1:
             raise Refusal("the ranks have different modules or modes, or gave distribute different arguments")
         return planned
 
     def _placement(self, model: nn.Module) -> Placement:
-        dtypes = {name: each.dtype for name, each in weights.distinct_tensors(model).items()}
-        layouts = {name: self.specs[name].layout for name, _ in model.named_parameters()}
-        return Placement(self.plan.mesh, layouts, Target(self.groups, self._tracer, dtypes, self._options.reduce_dtype))
+        held = self.all_tensors(model)
+        dtypes = {name: each.dtype for name, each in held.items()}
+        layouts = {name: self.specs[name].layout for name, each in held.items() if isinstance(each, nn.Parameter)}
+        target = Target(self.groups, self.everyone, self._tracer, dtypes, self._options.reduce_dtype)
+        return Placement(self.plan.mesh, layouts, self._holders, target)
 
     def _made_ready(self, planned: Planned, placement: Placement) -> Ready:
         device = self.groups.device
@@ -174,14 +201,14 @@ class Runtime:
         own, padded = {name: tuple(each.shape) for name, each in call.inputs.items()}, call.joined.shapes
         lengths = {name: (*padded[name][:1], *own[name][1:]) for name in padded}
         key, shared = tuple(lengths.items()), shared_outputs(ready.model)
-        with self.groups.raising_on_all_ranks():
+        with self.everyone.raising_on_all_ranks():
             if key not in ready.own_shapes:
                 short = ready.model
                 if lengths != padded:
                     with self.as_plain(model), forms.without_own_hooks(model), torch.inference_mode(False):
                         short = self._request(model, call, lengths).read()
                 ready.own_shapes[key] = batches.unpadded_shapes(ready.model, short, shared)
-        rows, most = batches.rows_in(own), batches.rows_in(padded) * self.groups.size
+        rows, most = batches.rows_in(own), batches.rows_in(padded) * self.everyone.size
         return {name: (shape[0] // most * rows, *shape[1:]) for name, shape in ready.own_shapes[key].items()}
 
     def __call__(self, model: nn.Module, arguments: Arguments, compiler: Callable[[Any], Any] | None) -> Any:

@@ -59,6 +59,7 @@ class StepProgram:
     outputs: dict[str, int] = dataclasses.field(default_factory=dict)
     seeds: dict[str, int] = dataclasses.field(default_factory=dict)  # The outputs' gradients.
     gradients: dict[str, int] = dataclasses.field(default_factory=dict)
+    returned: dict[str, int] = dataclasses.field(default_factory=dict)  # The gradients of what a stage receives.
     accumulators: list[int] = dataclasses.field(default_factory=list)
     publish: list[list[Step]] = dataclasses.field(default_factory=list)  # Buckets of moves to the stored layouts.
     forward: list[Step] = dataclasses.field(default_factory=list)
@@ -69,7 +70,7 @@ class StepProgram:
 
 
 class Builder:
-    """`layouts` has the user's layout of each input, output and stored tensor."""
+    """`layouts` has the user's layout of each input, output and stored tensor. Others cross stages as they lie."""
 
     def __init__(self, mesh: Mapping[str, int], rank: int, layouts: Mapping[str, str]) -> None:
         self.program, self._layouts = StepProgram(mesh, rank), layouts
@@ -83,7 +84,7 @@ class Builder:
     def users_value(self, id: int) -> int:
         """That value itself, if it is laid out as the user holds the tensor."""
         value = self.program.values[id]
-        wanted = value._replace(layout=self._layouts[value.tensor])
+        wanted = value._replace(layout=self._layouts.get(value.tensor, value.layout))
         return id if wanted == value else self.add(wanted)
 
     def move(self, source: int, target: int) -> int:
@@ -117,17 +118,6 @@ class Builder:
 def reshard_program(value: Value, layout: str, mesh: Mapping[str, int], rank: int) -> ir.RankProgram:
     request = {"shape": value.shape, "dtype": name_of(value.dtype), "from": value.layout, "to": layout}
     return ir.decode_program(query(reshard=request | {"mesh": mesh, "rank": rank})["program"])
-
-
-def moves_program(
-    values: Sequence[Value], layouts: Mapping[str, str], mesh: Mapping[str, int], rank: int
-) -> StepProgram:
-    """Takes inputs in their own layouts, and gives them as outputs in `layouts`."""
-    builder = Builder(mesh, rank, layouts)
-    program = builder.program
-    program.inputs = {each.tensor: builder.add(each) for each in values}
-    program.forward = builder.give(program.outputs, program.inputs.values())
-    return program
 
 
 def inference_program(plan: Plan, rank: int, layouts: Mapping[str, str]) -> StepProgram:
@@ -225,13 +215,14 @@ def training_program(plan: Plan, rank: int, layouts: Mapping[str, str]) -> StepP
     program.accumulators = loaded(setup, "gradient")
     stored = publish_buckets(loaded(setup, "tensor"), values, steps)
     program.publish = [builder.take(program.stored, each) for each in stored]
-    turn = next(at for at, each in enumerate(steps) if each.action == "load" and each.operands)
+    turn = next((at for at, each in enumerate(steps) if each.action == "load" and each.operands), len(steps))
     # Some reductions are put off until the updates.
     late = [
         each._replace(is_last_only=True) for each in updates if each.action != "update" and each.purpose == "reduce"
     ]
     work = [each for each in [*setup, *steps[:turn]] if each.action != "load" or each.part is not None]
-    outputs = [id for each in steps[turn:] if each.action == "load" for id in each.operands if id is not None]
+    taken = [id for each in steps[turn:] if each.action == "load" for id in each.operands if id is not None]
+    outputs, returned = ([id for id in taken if values[id].content == each] for each in ("tensor", "gradient"))
     read = {id for each in steps for id in each.operands}
     program.forward = (
         builder.take(program.inputs, filter(read.__contains__, loaded(steps, "tensor")))
@@ -239,7 +230,8 @@ def training_program(plan: Plan, rank: int, layouts: Mapping[str, str]) -> StepP
         + builder.give(program.outputs, outputs)
     )
     program.backward = builder.take(program.seeds, loaded(steps, "gradient"))
-    program.backward += [each for each in steps[turn:] if each.action != "load"] + late
+    program.backward += [each for each in steps[turn:] if each.action != "load"]
+    program.backward += builder.give(program.returned, returned) + late
     reduced = [id for each in updates if each.action == "update" for id in each.operands[:1] if id is not None]
     program.backward += [
         each._replace(is_last_only=True) for each in builder.give(program.gradients, reduced, "reduce")

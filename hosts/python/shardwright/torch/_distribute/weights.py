@@ -16,6 +16,7 @@ from torch.distributed.tensor import DTensor
 from shardwright._errors import Refusal
 from shardwright.torch._checkpoint import Checkpoint
 from shardwright.torch._distribute.layouts import nearest_expressible, rows_layout
+from shardwright.torch._distribute.pipeline.holding import StagedSpec
 from shardwright.torch._initialise import initial_values
 from shardwright.torch._plan import Plan
 from shardwright.torch._process_groups import ProcessGroups
@@ -79,16 +80,21 @@ def holding(module: nn.Module, tensors: Mapping[str, Tensor]) -> Iterator[None]:
         replace_tensors(module, own)
 
 
-def specs_for(module: nn.Module, plan: Plan, groups: ProcessGroups) -> dict[str, ShardSpec]:
-    """A parameter lies as its optimiser state does, as nearly as DTensor can say. A buffer is whole."""
+def specs_for(
+    module: nn.Module, plan: Plan, holders: Mapping[str, int], groups: ProcessGroups, everyone: ProcessGroups
+) -> dict[str, ShardSpec]:
+    """A parameter lies as its optimiser state does, as nearly as DTensor can say. A buffer is whole on every rank."""
     specs = {}
     for name, each in distinct_tensors(module).items():
         planned = plan.tensors.get(name) if isinstance(each, nn.Parameter) else None
         layout = planned.state_layout or planned.layout if planned else rows_layout(each.ndim)
-        specs[name] = ShardSpec(
-            name, tuple(each.shape), each.dtype, nearest_expressible(layout, plan.mesh), plan.mesh, groups
-        )
+        facts = name, tuple(each.shape), each.dtype, nearest_expressible(layout, plan.mesh), plan.mesh, groups
+        specs[name] = StagedSpec(*facts, holders[name], everyone) if name in holders else ShardSpec(*facts)
     return specs
+
+
+def is_elsewhere(spec: ShardSpec | None) -> bool:
+    return isinstance(spec, StagedSpec) and not spec.is_here
 
 
 def held_dtype(tensor: Tensor) -> torch.dtype:
@@ -153,11 +159,16 @@ def local_tensors(
 
 
 def as_held(skeleton: nn.Module, locals_: Mapping[str, Tensor], specs: Mapping[str, ShardSpec]) -> dict[str, Tensor]:
-    """Parameters become DTensors."""
-    return {
-        name: like(each, specs[name].to_dtensor(locals_[name])) if isinstance(each, nn.Parameter) else locals_[name]
-        for name, each in distinct_tensors(skeleton).items()
-    }
+    """Parameters become DTensors, or stand-ins if another stage holds them."""
+
+    def held(name: str, tensor: Tensor) -> Tensor:
+        if is_elsewhere(specs[name]):
+            return on_meta(tensor, locals_[name].dtype)
+        return (
+            like(tensor, specs[name].to_dtensor(locals_[name])) if isinstance(tensor, nn.Parameter) else locals_[name]
+        )
+
+    return {name: held(name, each) for name, each in distinct_tensors(skeleton).items()}
 
 
 def local_of(name: str, tensor: Tensor, spec: ShardSpec | None) -> Tensor:

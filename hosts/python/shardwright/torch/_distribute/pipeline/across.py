@@ -1,0 +1,133 @@
+"""Has PyTorch's tools that look at all of a model's weights look across the stages, since a rank lists only its own.
+
+They have no hooks for that, so four of their functions are wrapped, once a model has stages. Tensors and models without
+stages take the usual path. A recipe takes all of the job's ranks, so the collectives here do too.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.distributed.checkpoint import state_dict as states
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.tensor import DTensor
+
+from shardwright._errors import Refusal
+from shardwright.torch._process_groups import ProcessGroups
+
+STAGES: dict[DeviceMesh, torch.device] = {}  # This rank's mesh, of each model that has stages.
+
+
+def is_staged(tensor: Tensor) -> bool:
+    return isinstance(tensor, DTensor) and tensor.device_mesh in STAGES
+
+
+def is_first_copy(tensor: DTensor) -> bool:
+    places = zip(tensor.placements, tensor.device_mesh.get_coordinate() or (), strict=True)
+    return not any(at for placement, at in places if placement.is_replicate())
+
+
+def norm_of_all_ranks(tensors: Sequence[Any], order: float, device: torch.device) -> Tensor:
+    """A tensor that is not of a stage might count several times. A rank that has one says so by a negative norm."""
+    is_mixed = not all(is_staged(each) and not any(x.is_partial() for x in each.placements) for each in tensors)
+    shards = [] if is_mixed else [x._local_tensor for x in tensors if is_first_copy(x) and x._local_tensor.numel()]
+    norms = torch.stack(torch._foreach_norm(shards, order)) if shards else torch.zeros(1, device=device)
+    own = torch.linalg.vector_norm(norms, order, dtype=torch.float64) - is_mixed
+    everyone = own.new_empty(dist.get_world_size())
+    dist.all_gather_into_tensor(everyone, own.reshape(1))
+    if is_mixed or (everyone.is_cpu and bool((everyone < 0).any())):
+        raise Refusal("a norm over a model with stages can take only its own weights or their gradients")
+    total: Tensor = torch.linalg.vector_norm(everyone, order)
+    return total.to(torch.promote_types(norms.dtype, torch.float32))
+
+
+def total_norm(
+    usual: Callable[..., Tensor],
+    tensors: Tensor | Iterable[Tensor],
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """A rank that is given nothing joins in, since the weights that were meant may all be on other stages."""
+    listed = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+    if listed and not any(map(is_staged, listed)):
+        return usual(listed, norm_type, error_if_nonfinite, foreach)
+    if not float(norm_type) > 0:
+        raise Refusal(f"a norm over a model with stages needs a positive order, not {norm_type}")
+    total = norm_of_all_ranks(listed, float(norm_type), [*STAGES.values()][-1])
+    if error_if_nonfinite and not math.isfinite(total):
+        raise RuntimeError(f"the total norm of order {norm_type} is non-finite, so it cannot be clipped")
+    return total
+
+
+def with_overflows_shared(usual: Callable[..., Any]) -> Callable[..., Any]:
+    """If any stage's gradients overflow, GradScaler skips the step on all."""
+
+    @functools.wraps(usual)
+    def unscale(self: Any, optimizer: torch.optim.Optimizer, inverse: Tensor, found: Tensor, allows_fp16: bool) -> Any:
+        flags = usual(self, optimizer, inverse, found, allows_fp16)
+        weight = next(filter(is_staged, (each for group in optimizer.param_groups for each in group["params"])), None)
+        if weight is None:
+            return flags
+        flag = sum((each.to(weight.device) for each in flags.values()), found.new_zeros((), device=weight.device))
+        dist.all_reduce(flag, dist.ReduceOp.MAX)
+        return {weight.device: flag}
+
+    return unscale
+
+
+def has_stages(model: nn.Module, info: Any) -> bool:
+    found = any(map(is_staged, model.parameters()))
+    if found and info.full_state_dict:
+        raise Refusal("full_state_dict would give one stage's weights; use save_pretrained or `with model.gathered()`")
+    return found
+
+
+def refusing_full(usual: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(usual)
+    def state(model: nn.Module, info: Any) -> Any:
+        has_stages(model, info)
+        return usual(model, info)
+
+    return state
+
+
+def with_all_names(usual: Callable[..., Any]) -> Callable[..., Any]:
+    """A checkpoint keeps one rank's list of each group's weights, and a weight that it lacks loses its settings."""
+
+    @functools.wraps(usual)
+    def state(model: nn.Module, optimizers: Any, info: Any) -> Any:
+        is_spread, found = has_stages(model, info), usual(model, optimizers, info)
+        if is_spread and "param_groups" in found:
+            lists: list[Any] = [None] * dist.get_world_size()
+            dist.all_gather_object(lists, [each["params"] for each in found["param_groups"]])
+            if len(set(map(len, lists))) > 1:
+                raise Refusal("the stages' optimisers have different groups; set flatten_optimizer_state_dict")
+            for group, *names in zip(found["param_groups"], *lists, strict=True):
+                group["params"] = list(dict.fromkeys(name for each in names for name in each))
+        return found
+
+    return state
+
+
+@functools.cache
+def wrap_pytorch() -> None:
+    # Scripts import the norm under several names, so it is changed inside the decorator that all of those share.
+    norm: Any = nn.utils.get_total_norm
+    [cell] = [each for each in norm.__closure__ if each.cell_contents is norm.__wrapped__]
+    cell.cell_contents = functools.partial(total_norm, norm.__wrapped__)
+    for owner, name, wrapper in (
+        (torch.amp.GradScaler, "_unscale_grads_", with_overflows_shared),
+        (states, "_get_model_state_dict", refusing_full),
+        (states, "_get_optim_state_dict", with_all_names),
+    ):
+        setattr(owner, name, wrapper(getattr(owner, name)))
+
+
+def look_across(stage: ProcessGroups) -> None:
+    STAGES[stage.mesh] = stage.device
+    wrap_pytorch()
