@@ -296,6 +296,29 @@
   let: {row: 1, column: 1}
   examples: ["a=10x7 b=4x7x6 ends=4:int32=[3,3,4,9] -> 10x6"]
 
+# The PyTorch host's operator for a layer of e routed experts with h hidden units, of which each of t tokens chooses k.
+# `numbers` tells a rank which experts it holds. The last two outputs stand for what the backward pass keeps.
+- ops: [shardwright.experts.default]
+  args: x, choices, scores, numbers, up, down, up_bias?, down_bias?, *, parts = 2, interleaved = 0, transposed = 0
+  let: {blocks: 1 if interleaved else parts, turns: parts if interleaved else 1}
+  in: {x: t n, choices: t k, scores: t k, numbers: e, up: e n (a h b) if transposed else e (a h b) n,
+       down: e h n if transposed else e n h, up_bias: e (a h b), down_bias: e n}
+  sizes: {blocks: a, turns: b}
+  out: {y: t n, rows: t k n, projected: t k (a h b)}
+  whole: [n, k, a, b]
+  reduce: {e: sum, h: sum}
+  once: [down_bias]
+  passes: [experts, gate]
+  flops: 2 t k e n a h b + 2 t k e h n
+  density: 1 / size(e)
+  kernel: product
+  saves: [choices, scores, up, down, up_bias, down_bias, rows, projected]
+  examples:
+    - x=7x5 choices=7x2:int64=0..4 scores=7x2 numbers=4:int64=[0,1,2,3] up=4x12x5 down=4x5x6 experts=4
+      -> 7x5 7x2x5 7x2x12
+    - x=7x5 choices=7x2:int64=0..4 scores=7x2 numbers=3:int64=[2,0,1] up=3x5x12 down=3x6x5 up_bias=3x12 down_bias=3x5
+      experts=3 interleaved=1 transposed=1 -> 7x5 7x2x5 7x2x12
+
 - ops: [mindspore.FFN, mindspore.FFNExt]  # only the dense form, with an activation that works element by element
   args: x, w1, w2, expert_tokens?, bias1?, bias2?, *, activation = 'fastgelu'
   covers: not expert_tokens and w1.rank == 2 and w1.shape[1] == w2.shape[0]

@@ -16,7 +16,8 @@ def section(page, dialect):
 
 
 @pytest.mark.parametrize(
-    ("dialect", "globs"), [("onnx", ["onnx.*", "com.microsoft.*"]), ("aten", ["aten.*", "transformers.*"])]
+    ("dialect", "globs"),
+    [("onnx", ["onnx.*", "com.microsoft.*"]), ("aten", ["aten.*", "shardwright.*", "transformers.*"])],
 )
 def test_no_rule_is_at_fault_and_the_page_is_current(dialect, globs, tmp_path):
     shardwright("verify", *globs, "--markdown", tmp_path / "operators.md")

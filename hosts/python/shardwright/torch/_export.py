@@ -23,6 +23,7 @@ from torch.utils import _pytree as pytree
 from shardwright._errors import Refusal
 from shardwright.torch import _python_effects as effects
 from shardwright.torch import _repeats as repeats
+from shardwright.torch._experts.interface import experts_as_operators
 from shardwright.torch._gradient_ends import changed_operands, mark_gradient_ends
 from shardwright.torch._stand_ins import StandIns
 
@@ -232,7 +233,7 @@ def export(
         exported.graph_module.meta[TRACE] = Trace(device.type, autocasts, stand_ins.checkpointed)
         return exported
 
-    with export_settings(device):
+    with export_settings(device), experts_as_operators():
         if layers := list(repeats.repeated_layers(module)):
             try:
                 return attempt(layers)

@@ -299,7 +299,7 @@ def test_a_bfloat16_mixtral_trains_with_its_experts_split():
     module, batch = transformers.MixtralForCausalLM(config).bfloat16(), batches(1)[0]
     pins = {"*.experts.gate_up_proj": "[a, _, _]", "*.experts.down_proj": "[a, _, _]"}
     plan = shardwright.torch.plan(module, batch, "a=4", train=True, pins=pins, cluster=EAGER_TO_SPLIT)
-    assert any(each["op"] == "aten._grouped_mm.default" for each in plan.nodes)
+    assert any(each["op"] == "shardwright.experts.default" for each in plan.nodes)
 
     def work():
         torch.use_deterministic_algorithms(True)  # Fills fresh memory with NaN.

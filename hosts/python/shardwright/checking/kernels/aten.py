@@ -13,7 +13,8 @@ from shardwright.checking import gradients
 from shardwright.checking.calls import Array, Call
 from shardwright.checking.kernels import Framework, GradientCheck
 
-REGISTERED_BY = {"transformers": "transformers.integrations.moe"}  # Namespaces with built-in rules.
+# Namespaces with built-in rules.
+REGISTERED_BY = {"shardwright": "shardwright.torch._experts.operator", "transformers": "transformers.integrations.moe"}
 
 
 def flattened(result: Any) -> list[Any]:
