@@ -79,7 +79,7 @@ class ProcessGroups:
         dist.all_gather_object(lacking, set(map(self._key, needed)) - self._handles.keys())
         for ranks in sorted(map(sorted, set().union(*lacking))):
             self._handles[frozenset(ranks)] = dist.new_group(ranks, timeout, backend, group_desc=DESCRIPTION)
-        self.all_ranks = self._group(range(self.size))
+        self.all_ranks, self._backend = self._group(range(self.size)), backend
 
     def __deepcopy__(self, memo: Any) -> "ProcessGroups":
         return self
@@ -100,11 +100,18 @@ class ProcessGroups:
         dist.all_gather_object(values, value, self.all_ranks.handle)
         return [value for _, value in sorted(zip(self.all_ranks.members, values, strict=True))]
 
+    def all_gather_short(self, own: torch.Tensor) -> torch.Tensor:
+        """Every rank's vector as a row, in the process group's order. Gloo's all-to-all takes one trip, and no ring."""
+        everyone, handle = own.new_empty(self.size, len(own)), self.all_ranks.handle
+        if self._backend == "gloo":
+            dist.all_to_all_single(everyone, own.repeat(self.size, 1), group=handle)
+        else:
+            dist.all_gather(list(everyone.unbind()), own, handle)
+        return everyone
+
     def all_gather_ints(self, numbers: Sequence[int]) -> list[list[int]]:
         """Every rank's numbers, of which each has as many. It takes one small collective."""
-        own = torch.tensor(numbers, dtype=torch.int64, device=self.device)
-        everyone = own.new_empty(self.size, len(numbers))
-        dist.all_gather(list(everyone.unbind()), own, self.all_ranks.handle)
+        everyone = self.all_gather_short(torch.tensor(numbers, dtype=torch.int64, device=self.device))
         return [each for _, each in sorted(zip(self.all_ranks.members, everyone.tolist(), strict=True))]
 
     def broadcast(self, tensor: torch.Tensor, source: int = 0) -> torch.Tensor:

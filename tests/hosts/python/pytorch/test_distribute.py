@@ -214,7 +214,7 @@ def test_gradients_share_one_all_reduce_and_the_code_compiles_as_full_graphs():
         model, plain = pair(Tagger(), tokens(0), recipe="dp=2,zero=0", outputs=["loss"])
         result = model(**own(tokens(1)))
         assert result["logits"] is None
-        assert collectives_in(result["loss"].backward) == ["c10d::allreduce_"] * 2  # The loss's gradient, and theirs.
+        assert collectives_in(result["loss"].backward) == ["c10d::alltoall_base_", "c10d::allreduce_"]  # Seed, sums.
         model.zero_grad()
         sizes = []
 

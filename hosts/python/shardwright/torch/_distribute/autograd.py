@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor
 
 from shardwright._errors import Refusal
-from shardwright.torch._collectives import Collective
 from shardwright.torch._distribute.executables import Tensors
 from shardwright.torch._process_groups import ProcessGroups
 
@@ -38,7 +37,7 @@ def agreed_gradients(passes: Passes, gradients: Mapping[str, Tensor | None], typ
         return {name: filled(name) for name in names}
     flags = torch.tensor([gradients[name] is not None for name in names], dtype=torch.float64, device=groups.device)
     message = torch.cat([*(filled(name).real.reshape(1).double() for name in shared), flags])
-    means = Collective("AllReduce", groups.all_ranks)(message) / groups.size
+    means = groups.all_gather_short(message).sum(0) / groups.size
     agreed = {name: means[at].to(types[name]["dtype"]).reshape(types[name]["size"]) for at, name in enumerate(shared)}
     is_given = means[len(shared) :].tolist() if len(names) > 1 else [1]  # Reading them waits for the device.
     return {

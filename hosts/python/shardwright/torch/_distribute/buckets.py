@@ -13,6 +13,8 @@ from torch import Tensor
 from shardwright.torch._collectives import BACKEND_DTYPES, Collective, padded, resized
 from shardwright.torch._distribute.code import TensorType, c10d
 
+# Gloo's all-reduce goes twice round a ring. Up to this many bytes sent, it is quicker to send each rank everything.
+SHORT = 1024
 REDUCE_NAMES = {"sum": "sum", "prod": "product", "max": "max", "min": "min"}
 COMBINATIONS: dict[str, Any] = {"sum": torch.add, "prod": torch.mul, "max": torch.maximum, "min": torch.minimum}
 
@@ -52,6 +54,7 @@ class Bucket:
         self._name, self._size = first.group.handle.group_name, len(first.group.members)
         self._reduces = self._op in ("AllReduce", "ReduceScatter")
         self._exchanges = prefers_all_to_all(first.group.handle)
+        self._is_short = (self._size - 1) * sum(math.prod(each.shape) for each in types) * self._dtype.itemsize <= SHORT
         self._rank = first.group.members.index(first.group.own)
         self.key = tuple(map(key_of, collectives)), tuple(types)
 
@@ -97,6 +100,9 @@ class Bucket:
 
     def start(self, *operands: Tensor) -> list[Tensor]:
         """Returns what `finish` takes. Nothing else may read it."""
+        if self._op == "AllReduce" and self._exchanges and self._is_short and self._size > 1:
+            own = joined(operands)
+            return self._exchange([own] * (self._size - 1), own)
         if self._op == "AllReduce":
             reduce = c10d.all_reduce_ if len(operands) > 1 else c10d.all_reduce
             return [reduce(self._to_wire(joined(operands)), REDUCE_NAMES[self._reduce], self._name)]
@@ -119,18 +125,24 @@ class Bucket:
     def finish(self, pending: Tensor, own: Tensor | None = None) -> list[Tensor]:
         wire = c10d.wait_tensor(pending)
         if self._op == "AllReduce":
-            return cut(self._from_wire(wire), [shape for _, shape in self._members])
+            total = wire if own is None else self._combined(wire, own)
+            return cut(self._from_wire(total), [shape for _, shape in self._members])
         if self._op not in ("AllGather", "ReduceScatter"):
             return self._concatenated(cut(self._from_wire(wire), self._incoming_shapes()))
         if own is None:
             return self._scattered(wire) if self._reduces else self._gathered(wire)
-        by_rank = list(wire.view(self._size - 1, len(own)).unbind())
-        by_rank.insert(self._rank, own)
         if self._reduces:
-            return self._scattered(functools.reduce(COMBINATIONS[self._reduce], by_rank))
-        return self._concatenated(
-            [piece for each in by_rank for piece in cut(self._from_wire(each), self._padded_shapes())]
-        )
+            return self._scattered(self._combined(wire, own))
+        shapes, by_rank = self._padded_shapes(), self._by_rank(wire, own)
+        return self._concatenated([piece for each in by_rank for piece in cut(self._from_wire(each), shapes)])
+
+    def _by_rank(self, others: Tensor, own: Tensor) -> list[Tensor]:
+        pieces = list(others.view(self._size - 1, len(own)).unbind())
+        return [*pieces[: self._rank], own, *pieces[self._rank :]]
+
+    def _combined(self, others: Tensor, own: Tensor) -> Tensor:
+        """In one order on every rank, so that all get the same bits."""
+        return functools.reduce(COMBINATIONS[self._reduce], self._by_rank(others, own))
 
     def _padded_shapes(self) -> list[list[int]]:
         """Of one rank's operands of an all-gather."""

@@ -24,6 +24,10 @@ from shardwright.torch._reader import Model
 
 # Stages restrict what a script may do with its model, so unasked they must gain this much.
 LEAST_STAGES_GAIN = 1.15
+# An estimate leaves out the packing of buckets and the wait for the slowest rank at each collective, and a search picks
+# the plan that such errors favour most. So it must gain this much on plain data parallelism.
+LEAST_SEARCH_GAIN = 1.1
+PLAINEST = {"cp": 1, "ep": 1, "pp": 1, "tp": 1, "zero": 0}
 
 
 class Request(NamedTuple):
@@ -126,6 +130,14 @@ def plan_with_stages_if_better(request: Request, model: Model, planner: Planner)
     return stages_within(flat.plan.seconds / LEAST_STAGES_GAIN, request, model, planner) or flat
 
 
+def unless_plainest_will_do(searched: Planned, request: Request, planner: Planner) -> Planned:
+    with contextlib.suppress(Refusal):  # It may not fit.
+        plain = plan_training(request, searched.model, planner.with_keys(**PLAINEST))
+        if plain.plan.seconds <= LEAST_SEARCH_GAIN * searched.plan.seconds:
+            return plain
+    return searched
+
+
 def plan_call(request: Request, planner: Planner, placement: Placement | None) -> Planned:
     """There is no `placement` until the example has its plan."""
     model = request.read()
@@ -138,6 +150,8 @@ def plan_call(request: Request, planner: Planner, placement: Placement | None) -
         planned = (plan_with_stages_if_better if planner.leaves_stages_open() else plan_training)(
             request, model, planner
         )
+        if planner.recipe is None and not planner.mesh and not planner.pins:
+            planned = unless_plainest_will_do(planned, request, planner)
     check_updates(request, planned)
     return planned
 

@@ -12,6 +12,13 @@ c10d = torch.ops._c10d_functional
 # Code is traced with the strides that fake tensors predict. A reshape is right even where a real kernel gives others.
 RESHAPES = (aten.view.default, aten._unsafe_view.default)
 
+# The commonest calls. As methods they take a microsecond, and through `torch.ops` several.
+METHODS = {
+    each: each.overloadpacket.__name__
+    for each in (aten.reshape.default, aten.t.default, aten.transpose.int, aten.unsqueeze.default, aten.mm.default)
+    + (aten.add.Tensor, aten.add_.Tensor, aten.mul.Tensor, aten.mul_.Tensor, aten.neg.default, aten.copy_.default)
+}
+
 
 class TensorType(NamedTuple):
     shape: tuple[int, ...]
@@ -137,7 +144,11 @@ def to_fx(calls: Sequence[Call], inputs: Sequence[Var], outputs: Sequence[Var], 
 
     for call in calls:
         args, kwargs = substituted([call.args, call.kwargs], (Var, Tensor), node_of)
-        node = graph.call_function(targets.get(call.target, call.target), tuple(args), kwargs)
+        target = targets.get(call.target, call.target)
+        if not functional and target in METHODS and isinstance(args[0], fx.Node):
+            node = graph.call_method(METHODS[target], tuple(args), kwargs)
+        else:
+            node = graph.call_function(target, tuple(args), kwargs)
         for at, result in enumerate(call.results):
             if result:
                 nodes[result] = graph.call_function(operator.getitem, (node, at)) if call.unpacks else node

@@ -4,9 +4,11 @@ import contextlib
 import dataclasses
 import enum
 import functools
+import itertools
 import numbers
+import operator
 import types
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, cast
 
 import torch
@@ -15,10 +17,11 @@ from torch import nn
 from shardwright.torch._distribute.batches import described
 from shardwright.torch._python_effects import MODULE_INTERNALS
 
-PLAIN = (bool, int, float, str, type(None))
+PLAIN = frozenset((bool, int, float, str, type(None)))
 BY_VALUE = (enum.Enum, numbers.Number, torch.dtype, torch.device, type, types.FunctionType, types.BuiltinFunctionType)
 IGNORED = MODULE_INTERNALS - {"training"} | {"_shardwright"}
 HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+HOOKS_OF = operator.itemgetter(*HOOKS)
 
 
 class Fingerprints:
@@ -28,18 +31,24 @@ class Fingerprints:
         self._seen: dict[int, Hashable] = {}
 
     def of(self, value: Any) -> Hashable:
-        if type(value) in PLAIN or isinstance(value, BY_VALUE):
+        if type(value) in PLAIN:
             return cast(Hashable, value)
         if id(value) not in self._seen:
             self._seen[id(value)] = None  # For a cycle.
             self._seen[id(value)] = self._of_object(value)
         return self._seen[id(value)]
 
+    def of_each(self, values: Iterable[Any]) -> tuple[Hashable, ...]:
+        held = tuple(values)
+        return held if PLAIN.issuperset(map(type, held)) else tuple(map(self.of, held))
+
     def _of_object(self, value: Any) -> Hashable:
+        if isinstance(value, BY_VALUE):
+            return value
         if isinstance(value, list | tuple | set | frozenset):
-            return (frozenset if isinstance(value, set | frozenset) else tuple)(map(self.of, value))
+            return frozenset(self.of_each(value)) if isinstance(value, set | frozenset) else self.of_each(value)
         if isinstance(value, dict):
-            return tuple((key, self.of(each)) for key, each in value.items())
+            return tuple(value), self.of_each(value.values())
         if isinstance(value, torch.Tensor) and not isinstance(value, nn.Parameter):  # A trace takes it for a constant.
             return id(value), value.is_inference() or value._version
         if isinstance(value, functools.partial):
@@ -55,9 +64,10 @@ def state_of(module: nn.Module) -> Hashable:
     fingerprints, state = Fingerprints(), list[Hashable]()
     for each in module.modules():
         own = vars(each)
-        settings = [(name, fingerprints.of(value)) for name, value in own.items() if name not in IGNORED]
-        hooks = [] if each is module else [tuple(own[name]) for name in HOOKS if own[name]]
-        state.append((type(each).__name__, *settings, *hooks))
+        names = tuple(itertools.filterfalse(IGNORED.__contains__, own))
+        state.append((type(each).__name__, names, fingerprints.of_each(map(own.__getitem__, names))))
+        if each is not module and any(hooks := HOOKS_OF(own)):
+            state.append(tuple(map(tuple, hooks)))
         state += [(tensor.requires_grad, tensor.dtype) for tensor in each._parameters.values() if tensor is not None]
     return tuple(state)
 

@@ -9,6 +9,8 @@ from torch import Tensor
 from shardwright.torch._distribute.code import Call, Var, live_calls, to_fx
 from shardwright.torch._distribute.compiling import Compiler
 from shardwright.torch._distribute.in_place import with_products_in_buckets
+from shardwright.torch._distribute.overwrite import with_dead_operands_overwritten
+from shardwright.torch._distribute.simplify import simplified
 
 
 class Function:
@@ -17,13 +19,15 @@ class Function:
     def __init__(
         self, calls: Sequence[Call], inputs: Sequence[Var], outputs: Sequence[Var], device: torch.device
     ) -> None:
-        self._calls, self._inputs, self._outputs, self._device = live_calls(calls, outputs), inputs, outputs, device
+        self._calls, self._outputs = simplified(live_calls(calls, outputs), outputs)
+        self._inputs, self._device = inputs, device
         self._modules: dict[Compiler | None, Callable[[list[Tensor]], list[Tensor]]] = {}
 
     def _translated(self, compiler: Compiler | None) -> Any:
         if compiler:
             return compiler(to_fx(self._calls, self._inputs, self._outputs, functional=True))
         calls = with_products_in_buckets(self._calls, self._outputs, self._device)
+        calls = with_dead_operands_overwritten(calls, self._outputs)
         return to_fx(calls, self._inputs, self._outputs, functional=False).forward
 
     def __call__(self, inputs: list[Tensor], compiler: Compiler | None) -> list[Tensor]:

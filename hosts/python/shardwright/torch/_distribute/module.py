@@ -17,7 +17,7 @@ from torch.distributed.tensor import DTensor
 from shardwright._engine import Cluster
 from shardwright._errors import Refusal
 from shardwright._native import Path
-from shardwright.torch._distribute import elementwise
+from shardwright.torch._distribute import adam, elementwise
 from shardwright.torch._distribute.compiling import compiler_for, enclosing_backend, full_graphs
 from shardwright.torch._distribute.exports import Arguments
 from shardwright.torch._distribute.planning import Planner, parsed
@@ -55,7 +55,7 @@ class DistributedModule(nn.Module):
         return self._shardwright.plan
 
     def clip_grad_norm_(self, max_norm: float, norm_type: float = 2.0) -> Tensor:
-        """As PyTorch's, which is right too. The norm is returned as a plain tensor."""
+        """As PyTorch's, which is right too, also over stages. The norm is returned as a plain tensor."""
         norm = nn.utils.clip_grad_norm_(self.parameters(), max_norm, norm_type)
         return norm.full_tensor() if isinstance(norm, DTensor) else norm
 
@@ -66,9 +66,9 @@ class DistributedModule(nn.Module):
     @contextlib.contextmanager
     def gathered(self) -> Iterator[None]:
         """Inside, this is the plain module, with whole weights on every rank and no gradients. Every rank enters it."""
-        runtime, held = self._shardwright, distinct_tensors(self)
+        runtime = self._shardwright
         with torch.no_grad():
-            whole = {name: runtime.whole(name, each) for name, each in held.items()}
+            whole = {name: runtime.whole(name, each) for name, each in runtime.all_tensors(self).items()}
             with runtime.as_plain(self, whole):
                 yield
 
@@ -148,6 +148,7 @@ def distribute(
     runtime = Runtime(model, arguments_of(example_inputs), planner, ranks, options)
     runtime.fill(model, module, None if weights is None else pathlib.Path(weights))
     elementwise.speed_up(runtime.groups.mesh)
+    adam.step_on_shards()
     model.__class__ = subclass_for(model)
     vars(model).pop("forward", None)
     model._shardwright = runtime

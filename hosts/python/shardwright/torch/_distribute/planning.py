@@ -50,7 +50,7 @@ class Planner:
     def settled_by(self, plan: Plan) -> "Planner":
         pins = {name: each.layout for name, each in plan.tensors.items() if each.role == "parameter"}
         recipe, stages = None, readers_of(plan) if depth_of(plan) > 1 else None
-        if (self.recipe is not None or stages is not None) and plan.recipe:
+        if plan.recipe:
             keys = LAYOUT_KEYS + (() if stages is None else STAGE_KEYS)
             recipe = (self.recipe or {}) | {key: plan.recipe[key] for key in keys if key in plan.recipe}
         return dataclasses.replace(self, mesh=plan.mesh, recipe=recipe, pins=pins, is_settled=True, stages=stages)
