@@ -15,6 +15,7 @@ from torch import Tensor
 from shardwright._aten import arranged, bound_arguments, operator_named
 from shardwright._graph import Result
 from shardwright.torch._nodes import Node, is_random, is_undefined
+from shardwright.torch._one_row import one_row_nodes, with_one_row
 
 ATTENTION = "aten.scaled_dot_product_attention.default"
 MOST_ELEMENTS = 1 << 23  # Of a tensor that is evaluated.
@@ -157,13 +158,21 @@ class Facts:
         return repeated if own[:1] + own[2:] == shape[:1] + shape[2:] else None
 
 
-def restored(node: Node, facts: Facts) -> Node:
+def facts_of_one_row(nodes: Sequence[Node], given: Sequence[Result], known: Mapping[str, Tensor]) -> Facts:
+    rows = {name: each[:1] for name, each in known.items() if each.ndim and each.stride(0) == 0}
+    sources = [with_one_row(each) if each.name in rows else each for each in given]
+    return Facts(one_row_nodes(nodes, given, rows), sources, {**known, **rows})
+
+
+def restored(node: Node, facts: Facts, of_one_row: Facts) -> Node:
     q, k, v, mask = [*node.inputs, None][:4]
     attrs, lengths = dict(node.attrs), (facts.shape(q)[-2], facts.shape(k)[-2])
     if mask is not None:
         if attrs.get("is_causal"):
             return node
-        triangles = facts.triangles(mask, lengths[0])
+        triangles = of_one_row.triangles(mask, lengths[0])
+        if None in triangles:
+            triangles = facts.triangles(mask, lengths[0])
         if triangles == CAUSAL and lengths[0] == lengths[1]:
             attrs["is_causal"] = True
         elif triangles != FULL:
@@ -174,10 +183,10 @@ def restored(node: Node, facts: Facts) -> Node:
     return node._replace(inputs=[q, k, v], attrs=attrs)
 
 
-def with_attention_restored(nodes: Sequence[Node], given: Iterable[Result], known: Mapping[str, Tensor]) -> list[Node]:
+def with_attention_restored(nodes: Sequence[Node], given: Sequence[Result], known: Mapping[str, Tensor]) -> list[Node]:
     """`given` is the tensors that no node makes, and `known` the values of those that are the same in every call."""
     if all(node.op != ATTENTION for node in nodes):
         return list(nodes)
-    facts = Facts(nodes, given, known)
+    facts, of_one_row = Facts(nodes, given, known), facts_of_one_row(nodes, given, known)
     with torch.no_grad(), torch.autocast("cpu", enabled=False):
-        return [restored(node, facts) if node.op == ATTENTION else node for node in nodes]
+        return [restored(node, facts, of_one_row) if node.op == ATTENTION else node for node in nodes]

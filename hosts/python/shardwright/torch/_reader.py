@@ -233,7 +233,7 @@ def read_exported(
     wanted = [each.name for each in results if isinstance(each, Result)]
 
     known = {name: each.cpu() for name, each in constants.items() if not each.is_meta}
-    known |= {name: torch.ones_like(given[name], device="cpu") for name in ones}
+    known |= {name: torch.ones((), dtype=given[name].dtype, device="cpu").expand(given[name].shape) for name in ones}
     sources = [each for each in operands if isinstance(each, Result)]
     nodes = needed_for(wanted, with_attention_restored(reader.nodes, sources, known))
     for name, each in constants.items():

@@ -320,11 +320,11 @@ def attention_calls(module, inputs, **options):
     return {(len(each.inputs) > 3, each.attrs.get("is_causal"), each.attrs.get("enable_gqa")) for each in found}
 
 
-@pytest.mark.parametrize("length", [8, 8192])
-def test_attention_has_a_mask_only_where_there_may_be_padding(length):
-    """At the greater length the mask is too large to be made."""
+@pytest.mark.parametrize("shape", [(2, 8), (2048, 8192)])
+def test_attention_has_a_mask_only_where_there_may_be_padding(shape):
+    """At the greater shape the mask is too large to be made, and so are the tokens' positions."""
     with torch.device("meta"):
-        module, ids = build("llama"), torch.zeros(2, length, dtype=torch.int64)
+        module, ids = build("llama"), torch.zeros(shape, dtype=torch.int64)
     padded = {"input_ids": ids, "attention_mask": ids}
     assert attention_calls(module, {"input_ids": ids}) == {(False, True, True)}
     assert attention_calls(module, padded, ones=["attention_mask"]) == {(False, True, True)}
@@ -353,6 +353,15 @@ def test_only_a_mask_that_is_exactly_causal_or_full_is_dropped(mask_of, verdict,
         return functional.scaled_dot_product_attention(x * net.w, x, x, mask_of(at[:, None], at))
 
     assert attention_calls(Net(function, w=torch.ones(2)), {"x": torch.ones(1, 1, length, 2)}) == {(*verdict, None)}
+
+
+def test_a_mask_that_is_causal_only_in_the_first_row_stays():
+    def function(net, x):
+        at = torch.arange(6).expand(2, 6)
+        keys = at - torch.arange(2)[:, None]
+        return functional.scaled_dot_product_attention(x * net.w, x, x, keys[:, None, :] <= at[:, :, None])
+
+    assert attention_calls(Net(function, w=torch.ones(2)), {"x": torch.ones(2, 6, 2)}) == {(True, None, None)}
 
 
 def test_llama_trains_with_causal_attention_and_grouped_heads():
