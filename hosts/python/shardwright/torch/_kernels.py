@@ -9,6 +9,7 @@ from torch import Tensor
 
 from shardwright import _rank_program as ir
 from shardwright._aten import arranged, bound_arguments, operator_named, value_named
+from shardwright._errors import Refusal
 from shardwright.torch._collectives import REDUCTIONS
 from shardwright.torch._gradient_ends import can_have_gradient
 from shardwright.torch._nodes import Node, is_random
@@ -112,15 +113,22 @@ def filled(value: Any, operands: Sequence[Tensor | None]) -> Any:
 
 
 def invocation(
-    invoke: ir.Invoke, operand_ids: Sequence[ir.ValueId], node: Node, device: torch.device, rng: ShardRng | None
+    invoke: ir.Invoke,
+    operand_ids: Sequence[ir.ValueId],
+    node: Node,
+    device: torch.device,
+    rng: ShardRng | None,
+    paired_kernel: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
     """The node's ATen call, as a function of its local operands. Without `rng`, seeding it is the caller's job."""
+    if getattr(invoke, "paired", None) and not paired_kernel:
+        raise Refusal(f"{node.op} communicates inside its call in this plan, which only `distribute` can run")
     op = operator_named(node.op)
     indices = [None if id is None else OperandIndex(at) for at, id in enumerate(operand_ids)]
     template = bound_arguments(op._schema, invoke.attributes(node.attrs), indices)
     template |= {each.name: device for each in op._schema.arguments if "Device" in str(each.real_type)}
     args, kwargs = arranged(op._schema, template)
-    kernel = SUBSTITUTE_KERNELS.get(op, op)
+    kernel: Any = paired_kernel or SUBSTITUTE_KERNELS.get(op, op)
 
     def call(*operands: Tensor | None) -> Any:
         return kernel(*filled(args, operands), **{name: filled(value, operands) for name, value in kwargs.items()})

@@ -17,13 +17,20 @@ DESCRIPTION = "shardwright"  # Of the process groups that are made here, by whic
 MOST_WAIT_SECONDS = 24 * 3600  # For other ranks' files.
 
 
+def collective_of(operation: ir.Operation) -> ir.Collective | None:
+    """A paired call communicates by itself, and needs only the group."""
+    if isinstance(operation, ir.Invoke) and (paired := getattr(operation, "paired", None)):
+        return ir.Collective("", paired.group)
+    return operation if isinstance(operation, ir.Collective) else None
+
+
 def collectives_in(programs: Sequence[ir.RankProgram]) -> list[tuple[ir.Collective, tuple[int, ...]]]:
     """Each with the shape of its operand."""
     return [
-        (each.operation, program.value(each.operands[0]).shape)
+        (collective, program.value(each.operands[0]).shape)
         for program in programs
         for each in program.instructions
-        if isinstance(each.operation, ir.Collective)
+        if (collective := collective_of(each.operation))
     ]
 
 
@@ -50,7 +57,7 @@ def bind(collective: ir.Collective, group: Group, receive: Sequence[int]) -> Col
             return Collective("AllToAll", group, split_axis=split_axis, send=sizes, concat_axis=axis, receive=receive)
         case ir.Exchange():
             return Collective("Exchange", group, send=collective.send, receive=collective.receive)
-    raise NotImplementedError(collective)
+    return Collective("Paired", group)
 
 
 class ProcessGroups:

@@ -9,6 +9,7 @@ from torch import Tensor, fx
 
 aten = torch.ops.aten
 c10d = torch.ops._c10d_functional
+COMMUNICATING = ("_c10d_functional", "shardwright")  # Namespaces. Ours has the kernels of paired calls.
 # Code is traced with the strides that fake tensors predict. A reshape is right even where a real kernel gives others.
 RESHAPES = (aten.view.default, aten._unsafe_view.default)
 
@@ -109,7 +110,7 @@ def live_calls(calls: Sequence[Call], outputs: Iterable[Var]) -> list[Call]:
     need(outputs)
     for call in reversed(calls):
         changed = (owners.get(each, each) for each in call.written)
-        if call.target.namespace == "_c10d_functional" or not live.isdisjoint([*call.results, *changed]):
+        if call.target.namespace in COMMUNICATING or not live.isdisjoint([*call.results, *changed]):
             kept.append(call)
             need(call.operands)
     return kept[::-1]

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from shardwright import _rank_program as ir
 from shardwright._errors import Refusal
-from shardwright.torch._collectives import Collective
+from shardwright.torch._collectives import Collective, Group
 from shardwright.torch._distribute.buckets import Bucket, Traceable, key_of, kind_of
 from shardwright.torch._distribute.code import TensorType, Var
+from shardwright.torch._distribute.paired import paired_kernel
 from shardwright.torch._distribute.tracing import Template, Tracer, Writer, checked
 from shardwright.torch._kernels import invocation, primitive
 from shardwright.torch._nodes import Node
@@ -27,11 +28,12 @@ class Part:
 
     def __init__(self, program: ir.RankProgram, collectives: Iterator[Collective]) -> None:
         self.program = program
-        self.collectives = {
-            at: Traceable.of(next(collectives))
-            for at, each in enumerate(program.instructions)
-            if isinstance(each.operation, ir.Collective)
-        }
+        self.collectives, self._paired = dict[int, Traceable](), dict[int, tuple["ir.Paired", Group]]()
+        for at, each in enumerate(program.instructions):
+            if isinstance(each.operation, ir.Collective):
+                self.collectives[at] = Traceable.of(next(collectives))
+            elif isinstance(each.operation, ir.Invoke) and (paired := getattr(each.operation, "paired", None)):
+                self._paired[at] = paired, next(collectives).group
 
     def key(self, at: int, node_of: NodeOf | None) -> Hashable:
         """Equal for instructions that compute the same from the same operands."""
@@ -40,7 +42,8 @@ class Part:
             return key_of(self.collectives[at]), each.backward
         if isinstance(each.operation, ir.Invoke) and node_of:
             node = node_of(each.operation)[1]
-            return node.op, repr(each.operation.attributes(node.attrs)), tuple(id is None for id in each.operands)
+            absent = tuple(id is None for id in each.operands)
+            return node.op, repr(each.operation.attributes(node.attrs)), absent, self._paired.get(at)
         result = self.program.value(each.results[0])
         return repr(each.operation), result.dtype, result.shape
 
@@ -48,7 +51,9 @@ class Part:
         """Takes the operands that are present, and gives the results that are."""
         each, remaining = self.program.instructions[at], iter(operands)
         if isinstance(each.operation, ir.Invoke) and node_of:
-            function = invocation(each.operation, each.operands, node_of(each.operation)[1], device, None)
+            node = node_of(each.operation)[1]
+            kernel = paired_kernel(node.op, *self._paired[at]) if at in self._paired else None
+            function = invocation(each.operation, each.operands, node, device, None, kernel)
         else:
             function = primitive(each.operation, self.program.value(each.results[0]), device)
         results = function(*(None if id is None else next(remaining) for id in each.operands))

@@ -10,7 +10,16 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from shardwright._errors import Refusal
-from shardwright.torch._distribute.code import Call, TensorType, Var, aten, instances, storages, substituted
+from shardwright.torch._distribute.code import (
+    COMMUNICATING,
+    Call,
+    TensorType,
+    Var,
+    aten,
+    instances,
+    storages,
+    substituted,
+)
 from shardwright.torch._distribute.seeding import is_random, seeded_call
 
 T = TypeVar("T")
@@ -52,7 +61,7 @@ class Recorder(TorchDispatchMode):
         return self.variable(tensor) if isinstance(tensor, FakeTensor) else tensor
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func.namespace == "_c10d_functional":
+        if func.namespace in COMMUNICATING:
             for each in instances(args, FakeTensor):
                 each.constant = None  # On a known constant, fake mode would make the call for real, on this rank alone.
         result = func(*args, **(kwargs or {}))
