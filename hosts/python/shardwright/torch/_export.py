@@ -25,6 +25,7 @@ from shardwright.torch import _python_effects as effects
 from shardwright.torch import _repeats as repeats
 from shardwright.torch._experts.interface import experts_as_operators
 from shardwright.torch._gradient_ends import changed_operands, mark_gradient_ends
+from shardwright.torch._hooks import check_hooks, drop_tensor_hook
 from shardwright.torch._stand_ins import StandIns
 
 aten = torch.ops.aten
@@ -159,10 +160,11 @@ def checked_trace(
 ) -> ExportedProgram:
     """Refuses a module of which the graph would not say all."""
     changed: effects.Attributes = {}
+    drawn: dict[str, Any] = {}
 
     def once(call: Callable[[], Any]) -> Any:
         before = effects.attributes_of(module)
-        with effects.refusing_python_randomness(module), effects.assignments_as_copies(module), stand_ins.installed():
+        with effects.noting_draws(module, drawn), effects.assignments_as_copies(module), stand_ins.installed():
             outputs = call()
         changed.update(effects.changed(before, effects.attributes_of(module)))
         register_dataclasses(outputs)
@@ -171,17 +173,17 @@ def checked_trace(
             raise Refusal(f"torch.export drops the backward of {min(lost)}; {remedy}")
         return outputs
 
-    def twice(call: functools.partial[Any]) -> tuple[()]:
+    def repeatedly(call: functools.partial[Any]) -> tuple[()]:
         weights = [each for each in module.parameters() if train and each.requires_grad]
         with stand_ins.installed():
             sources = pytree.tree_leaves((call.args, call.keywords, weights))
-            effects.check_state(module, effects.assignments_as_copies(module)(call), sources)
+            effects.check_repeats(module, effects.assignments_as_copies(module)(call), sources, drawn)
         return ()
 
     with sharing:
         exported = traced(module, inputs, dynamic_shapes, once)
-    if changed:
-        traced(module, inputs, None, twice)
+    if changed or drawn:
+        traced(module, inputs, None, repeatedly)
     return exported
 
 
@@ -214,10 +216,10 @@ def export(
     register_dataclasses((args, kwargs))
     # Export takes one tensor that is passed twice, as `input_ids` and `labels` often are, for one input.
     inputs = pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, (args, dict(kwargs)))
-    effects.check_hooks(module, train)
+    check_hooks(module, train)
 
     def attempt(layers: Sequence[tuple[str, nn.Module]]) -> ExportedProgram:
-        stand_ins = StandIns({torch.Tensor.register_hook: effects.refuse_tensor_hook} if train else {})
+        stand_ins = StandIns({torch.Tensor.register_hook: drop_tensor_hook} if train else {})
         with faked(module, inputs, device) as given:
             sharing = repeats.sharing_traces(layers, device.type)
             exported = checked_trace(module, given, dynamic_shapes, train, stand_ins, sharing)

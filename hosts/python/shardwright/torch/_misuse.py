@@ -1,12 +1,16 @@
 """Stops PyTorch's own tools from taking a rank's pieces for whole tensors, or from having no effect."""
 
 import functools
-from typing import Any, NoReturn
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.amp.grad_scaler import GradScaler
 from torch.nn.parallel import DistributedDataParallel
+from torch.nn.utils import clip_grad
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.weak import WeakTensorKeyDictionary
 
@@ -16,6 +20,8 @@ from shardwright.torch._process_groups import ProcessGroups
 # DistributedDataParallel and torch.distributed.checkpoint look for these on a module before they touch its weights.
 DDP_PROBE, CHECKPOINT_PROBE = "_ddp_params_and_buffers_to_ignore", "_fqn_modifiers"
 NOT_BY_ELEMENT = (torch.optim.Adafactor, torch.optim.LBFGS, torch.optim.Muon)
+
+Flags = dict[torch.device, Tensor]  # Whether a gradient on that device is not finite.
 
 
 def refuse_ddp() -> NoReturn:
@@ -40,21 +46,63 @@ def check_enclosing_ddp(groups: ProcessGroups) -> None:
             refuse_ddp()
 
 
+class Split(NamedTuple):
+    name: str
+    groups: ProcessGroups
+
+
+def first_split(parameters: Iterable[Tensor]) -> Split | None:
+    return next(filter(None, map(split_parameters().get, parameters)), None)
+
+
+def check_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    for group in optimizer.param_groups if isinstance(optimizer, NOT_BY_ELEMENT) else ():
+        if split := first_split(group["params"]):
+            raise Refusal(
+                f"{type(optimizer).__name__} needs all of {split.name}, and a rank has a piece. Use an optimiser that "
+                "works element by element, or shardwright.torch.distribute"
+            )
+
+
+def warning_of_pieces(clip: Callable[..., None]) -> Callable[..., None]:
+    """It cannot gather the norm instead, since a script may well call PyTorch's function on one rank alone."""
+
+    @functools.wraps(clip)
+    def wrapper(parameters: Sequence[Tensor], *args: Any, **kwargs: Any) -> None:
+        if not torch.compiler.is_compiling() and (split := first_split(parameters)):
+            warnings.warn(
+                f"torch.nn.utils.clip_grad_norm_ sees only this rank's piece of {split.name}, so its norm is wrong, "
+                "and the ranks would clip differently; call model.clip_grad_norm_",
+                stacklevel=4,
+            )
+        clip(parameters, *args, **kwargs)
+
+    return wrapper
+
+
+def sharing_overflows(unscale: Callable[..., Flags]) -> Callable[..., Flags]:
+    """An overflow in one rank's piece makes every rank skip the step and lower its scale."""
+
+    @functools.wraps(unscale)
+    def wrapper(scaler: Any, optimizer: torch.optim.Optimizer, *args: Any, **kwargs: Any) -> Flags:
+        flags = unscale(scaler, optimizer, *args, **kwargs)
+        if flags and (split := first_split(each for group in optimizer.param_groups for each in group["params"])):
+            own = torch.stack([each.to(split.groups.device) for each in flags.values()]).amax(0, keepdim=True)
+            anywhere = split.groups.all_gather_short(own).max()
+            for each in flags.values():
+                each.copy_(anywhere)
+        return flags
+
+    return wrapper
+
+
 @functools.cache
 def split_parameters() -> WeakTensorKeyDictionary:
-    """Their names. From the first call on, an optimiser that needs whole weights refuses to step one of them."""
-    names = WeakTensorKeyDictionary()
-
-    def check(optimizer: torch.optim.Optimizer, *_: Any) -> None:
-        for group in optimizer.param_groups if isinstance(optimizer, NOT_BY_ELEMENT) else ():
-            if name := next(filter(None, map(names.get, group["params"])), None):
-                raise Refusal(
-                    f"{type(optimizer).__name__} needs all of {name}, and a rank has a piece. Use an optimiser that "
-                    "works element by element, or shardwright.torch.distribute"
-                )
-
-    register_optimizer_step_pre_hook(check)
-    return names
+    """A `Split` for each. From the first call on, PyTorch's optimisers, clipping and GradScaler look here."""
+    register_optimizer_step_pre_hook(check_optimizer)
+    clip_grad._clip_grads_with_norm_ = warning_of_pieces(clip_grad._clip_grads_with_norm_)
+    GradScaler._unscale_grads_ = sharing_overflows(GradScaler._unscale_grads_)  # type: ignore[method-assign]
+    return WeakTensorKeyDictionary()
 
 
 class Piece(Tensor):

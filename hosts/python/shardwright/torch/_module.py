@@ -100,6 +100,7 @@ class ParallelModule(nn.Module):
             frozenset[str]().union(*self._model.reaches.values()).difference(trained) if trained else set()
         )
         self._register(module)
+        self._note_pieces()
         with groups.raising_on_all_ranks():
             self._check_untrained(dict(module.named_parameters()))
         if trained and self._model.trace.checkpointed:
@@ -122,6 +123,7 @@ class ParallelModule(nn.Module):
         memo |= {id(each): each for each in (self._plan, self._model, self._io_specs, self._weights.specs, *programs)}
         memo[id(self)] = twin = object.__new__(type(self))
         vars(twin).update(copy.deepcopy(vars(self), memo))
+        twin._note_pieces()
         return twin
 
     def __getstate__(self) -> NoReturn:
@@ -166,13 +168,15 @@ class ParallelModule(nn.Module):
             tensor = self._weights.tensors[first]
             table = owner._parameters if isinstance(tensor, nn.Parameter) else owner._buffers
             table[leaf], self._places[name] = tensor, (table, leaf)
-            if first in self._split:
-                _misuse.split_parameters()[tensor] = first
             if first not in self._weights.state.keys:
                 owner._non_persistent_buffers_set.add(leaf)
         self._modes = {name: module.get_submodule(name).training for name, _ in self.named_modules()}
         self.train(self._model.training)
         self.register_state_dict_post_hook(ParallelModule._mark_pieces)  # type: ignore[no-untyped-call]
+
+    def _note_pieces(self) -> None:
+        for name in self._split:
+            _misuse.split_parameters()[self._weights.tensors[name]] = _misuse.Split(name, self._groups)
 
     def _mark_pieces(self, state: dict[str, Any], prefix: str, _: Any) -> None:
         for name, first in self._first_names.items():

@@ -1,8 +1,10 @@
 """The ranks of a device mesh, and the process groups that their programs need."""
 
 import contextlib
+import datetime
 import time
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,12 +17,14 @@ from shardwright.torch._collectives import Collective, Group
 
 DESCRIPTION = "shardwright"  # Of the process groups that are made here, by which later models find and share them.
 MOST_WAIT_SECONDS = 24 * 3600  # For other ranks' files.
+ALIVE: "weakref.WeakSet[ProcessGroups]" = weakref.WeakSet()
+MESHES = weakref.WeakKeyDictionary[Any, dict[Hashable, DeviceMesh]]()  # For each job's default group.
 
 
 def collective_of(operation: ir.Operation) -> ir.Collective | None:
     """A paired call communicates by itself, and needs only the group."""
-    if isinstance(operation, ir.Invoke) and (paired := getattr(operation, "paired", None)):
-        return ir.Collective("", paired.group)
+    if isinstance(operation, ir.Invoke) and operation.paired:
+        return ir.Collective("", operation.paired.group)
     return operation if isinstance(operation, ir.Collective) else None
 
 
@@ -60,11 +64,41 @@ def bind(collective: ir.Collective, group: Group, receive: Sequence[int]) -> Col
     return Collective("Paired", group)
 
 
+def timeout_of(mesh: DeviceMesh) -> datetime.timedelta:
+    group: Any = mesh.get_all_groups()[-1]
+    timeout: datetime.timedelta = group._get_backend(torch.device(mesh.device_type)).options._timeout
+    return timeout
+
+
+def reshaped(mesh: DeviceMesh, axes: Mapping[str, int]) -> DeviceMesh:
+    """Its groups cannot be freed, since DTensors outlive their model. So models of one shape share them."""
+    known = MESHES.setdefault(dist.group.WORLD, {})
+    key = mesh.device_type, tuple(mesh.mesh.flatten().tolist()), tuple(axes.items())
+    if key not in known:
+        known[key] = DeviceMesh(mesh.device_type, mesh.mesh.view(*axes.values()), mesh_dim_names=(*axes,))
+        for group in known[key].get_all_groups():
+            dist.distributed_c10d._set_pg_timeout(timeout_of(mesh), group)
+    return known[key]
+
+
+def made_here() -> list[Any]:
+    """In the order of their making, which is the same on every rank."""
+    return [each for each in dist.distributed_c10d._world.pg_map if each.group_desc == DESCRIPTION]
+
+
+def destroy_all_but(names: Collection[str]) -> None:
+    """Every rank calls it at once. A finaliser could not, since each rank collects its garbage at another time."""
+    for each in made_here():
+        if each.group_name not in names:
+            dist.destroy_process_group(each)
+
+
 class ProcessGroups:
     """The process groups that a rank's programs need, and collectives over the whole mesh.
 
     Ranks are numbered as in the plan: by position in the flattened mesh. Creating a process group involves the whole
-    job, so every process constructs one of these at the same time, each for its own mesh.
+    job, so every process constructs one of these at the same time, each for its own mesh. Those groups that no
+    living one needs are destroyed then.
     """
 
     def __init__(self, mesh: DeviceMesh, programs: Sequence[ir.RankProgram]) -> None:
@@ -75,17 +109,22 @@ class ProcessGroups:
         self._global_ranks: list[int] = mesh.mesh.flatten().tolist()
         self.size, self.rank = len(self._global_ranks), self._global_ranks.index(dist.get_rank())
 
-        template: Any = mesh.get_all_groups()[-1]
-        backend, timeout = dist.get_backend(template), template._get_backend(self.device).options._timeout
-        ours = [each for each in dist.distributed_c10d._world.pg_map if each.group_desc == DESCRIPTION]
-        existing: list[Any] = [each for each in [*ours, dist.group.WORLD] if dist.get_backend(each) == backend]
+        backend, timeout = dist.get_backend(mesh.get_all_groups()[-1]), timeout_of(mesh)
+        existing: list[Any] = [each for each in [*made_here(), dist.group.WORLD] if dist.get_backend(each) == backend]
         existing += mesh.get_all_groups()
-        self._handles = {frozenset(dist.get_process_group_ranks(each)): each for each in existing}
-        needed = [range(self.size), *(each.group for each, _ in collectives_in(programs))]
-        lacking: list[Any] = [None] * dist.get_world_size()
-        dist.all_gather_object(lacking, set(map(self._key, needed)) - self._handles.keys())
-        for ranks in sorted(map(sorted, set().union(*lacking))):
-            self._handles[frozenset(ranks)] = dist.new_group(ranks, timeout, backend, group_desc=DESCRIPTION)
+        found = {frozenset(dist.get_process_group_ranks(each)): each for each in existing}
+        needed = set(map(self._key, [range(self.size), *(each.group for each, _ in collectives_in(programs))]))
+        self._handles = {ranks: found[ranks] for ranks in needed & found.keys()}
+        ALIVE.add(self)
+        names = {handle.group_name for each in ALIVE for handle in each._handles.values()}
+        by_rank: list[Any] = [None] * dist.get_world_size()
+        dist.all_gather_object(by_rank, (needed - found.keys(), names))
+        lacking, in_use = (set[Any]().union(*each) for each in zip(*by_rank, strict=True))
+        destroy_all_but(in_use)
+        for ranks in sorted(map(sorted, lacking)):
+            handle = dist.new_group(ranks, timeout, backend, group_desc=DESCRIPTION)
+            if frozenset(ranks) in needed:
+                self._handles[frozenset(ranks)] = handle
         self.all_ranks, self._backend = self._group(range(self.size)), backend
 
     def __deepcopy__(self, memo: Any) -> "ProcessGroups":

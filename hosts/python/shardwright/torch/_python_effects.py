@@ -1,43 +1,27 @@
-"""What a module does in Python, and a graph would lose: random choices, state in attributes, and hooks."""
+"""What a module does in Python, and a graph would lose: random choices, and state in attributes."""
 
 import contextlib
 import pickle
 import random
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from unittest import mock
 
 import numpy as np
 from torch import Tensor, nn
 from torch._subclasses.fake_tensor import FakeTensor
-from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from shardwright._errors import Refusal
+from shardwright.torch._terms import Terms
 
 MODULE_INTERNALS = frozenset(vars(nn.Module()))
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
-LIBRARIES = ("torch", "transformers", "peft", "accelerate")  # Their forward hooks only change or collect tensors.
+MERSENNE_TOP = 0x12DD9BB3  # The word of a Mersenne Twister's state that comes out as all ones.
+FAR_COUNTS = (10**9 - 1, 10**9, -1)  # Past any warm-up or countdown, and at a multiple of any round period.
 
 Attributes = dict[str, list[Any]]  # The tensors and numbers in each buffer or plain attribute, by its path.
-
-
-def check_hooks(module: nn.Module, train: bool) -> None:
-    if train and (nn.modules.module._global_backward_hooks or nn.modules.module._global_backward_pre_hooks):
-        raise Refusal("a global backward hook is registered, and a planned graph would not run it; remove it")
-    for name, each in module.named_modules():
-        name = name or type(module).__name__
-        if train and (each._backward_hooks or each._backward_pre_hooks):
-            raise Refusal(f"{name} has a backward hook, and a planned graph would not run it; remove it")
-        for hook in (*each._forward_pre_hooks.values(), *each._forward_hooks.values()):
-            if str(getattr(getattr(hook, "func", hook), "__module__", "")).partition(".")[0] not in LIBRARIES:
-                message = f"a forward hook of {name} runs only while planning: just what it does to tensors is kept"
-                warnings.warn(message, stacklevel=2)
-
-
-def refuse_tensor_hook(x: Tensor, hook: Any) -> None:
-    raise Refusal("forward registers a hook on a gradient, and a planned graph would not run it")
 
 
 def custom_backwards(outputs: Any) -> set[str]:
@@ -49,6 +33,7 @@ def custom_backwards(outputs: Any) -> set[str]:
             seen.add(node)
             waiting.extend(earlier for earlier, _ in node.next_functions)
     names = {each._forward_cls.__name__ for each in seen if hasattr(each, "_forward_cls")}
+    names.discard("BackwardHookFunction")  # It only calls a module's hooks, which are judged by themselves.
     return {name for name in names if not name.startswith("GeneratedBackwardFor_")}  # A custom operator keeps its own.
 
 
@@ -58,19 +43,66 @@ def plain_attributes(module: nn.Module) -> Iterator[tuple[str, Any]]:
             yield f"{prefix}.{name}".removeprefix("."), vars(each)[name]
 
 
-@contextlib.contextmanager
-def refusing_python_randomness(module: nn.Module) -> Iterator[None]:
+def generators_of(module: nn.Module) -> dict[str, Any]:
     own = {name: value for name, value in plain_attributes(module) if isinstance(value, GENERATORS)}
+    return {"Python's random": random._inst, "NumPy's random": np.random.mtrand._rand} | own
 
-    def states() -> dict[str, bytes]:
-        shared = {"Python's random": random.getstate(), "NumPy's random": np.random.get_state()}
-        return {name: pickle.dumps(each) for name, each in (shared | own).items()}
 
-    before = states()
+def state_of(generator: Any) -> Any:
+    if isinstance(generator, random.Random):
+        return generator.getstate()
+    return generator.bit_generator.state if isinstance(generator, np.random.Generator) else generator.get_state(False)
+
+
+def set_state(generator: Any, state: Any) -> None:
+    if isinstance(generator, random.Random):
+        generator.setstate(state)
+    elif isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    else:
+        generator.set_state(state)
+
+
+@contextlib.contextmanager
+def restoring_generators(generators: Iterable[Any]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for each in generators:
+            stack.callback(set_state, each, state_of(each))
+        yield
+
+
+@contextlib.contextmanager
+def noting_draws(module: nn.Module, drawn: dict[str, Any]) -> Iterator[None]:
+    """Adds to `drawn` the generators that were used inside."""
+    generators = generators_of(module)
+    before = {name: pickle.dumps(state_of(each)) for name, each in generators.items()}
     yield
-    for name, state in states().items():
-        if state != before[name]:
-            raise Refusal(f"forward draws from {name}, and a plan would repeat one draw for ever; use torch.rand")
+    drawn |= {name: each for name, each in generators.items() if pickle.dumps(state_of(each)) != before[name]}
+
+
+def trial_states(generator: Any) -> list[Any]:
+    """Some ordinary ones, and for a Mersenne Twister those that next give its least and its greatest numbers."""
+    usual = [random.Random(seed).getstate()[1][:624] for seed in range(3)]
+    words = [*usual, *((each,) * 600 + usual[0][600:] for each in (0, MERSENNE_TOP))]
+    if isinstance(generator, random.Random):
+        return [(random.Random.VERSION, (*each, 0), None) for each in words]
+    state = state_of(generator)
+    if state["bit_generator"] == "MT19937":
+        return [state | {"state": {"key": np.array(each, np.uint32), "pos": 0}} for each in words]
+    return [state | getattr(np.random, state["bit_generator"])(seed).state for seed in range(8)]
+
+
+def check_draws(drawn: Mapping[str, Any], outcome: Callable[[], Hashable]) -> None:
+    """Refuses a draw that the results depend on. One against a probability of 0, as for LayerDrop, passes."""
+    for name, generator in drawn.items():
+        outcomes = set()
+        for state in trial_states(generator):
+            with restoring_generators(drawn.values()):
+                set_state(generator, state)
+                outcomes.add(outcome())
+            if len(outcomes) > 1:
+                raise Refusal(f"forward draws from {name}, and a plan would repeat one draw for ever; use torch.rand")
+        warnings.warn(f"forward draws from {name}, to no effect that was seen; a plan repeats one draw", stacklevel=2)
 
 
 def attributes_of(module: nn.Module) -> Attributes:
@@ -88,44 +120,40 @@ def changed(before: Attributes, after: Attributes) -> Attributes:
     return {name: values for name, values in after.items() if keys(values) != keys(before.get(name, ()))}
 
 
-class Calls(TorchFunctionMode):
-    """Collects every call's operands, and the `names` of the calls that depend on the values of `sources`."""
-
-    def __init__(self, sources: Iterable[Any]) -> None:
-        super().__init__()
-        self.operands: dict[int, Any] = {}
-        self.names: list[str] = []
-        self._dependent = {id(each): each for each in sources if isinstance(each, Tensor)}
-
-    def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        name, result = getattr(func, "__name__", ""), func(*args, **kwargs or {})
-        self.operands |= (operands := {id(each): each for each in pytree.tree_leaves((args, kwargs))})
-        made = {id(each): each for each in pytree.tree_leaves(result) if isinstance(each, Tensor)}
-        read = {id(args[0])} if name in ("to", "type_as") else operands.keys()
-        is_blank = name.endswith("_like") or name.startswith("new_")
-        if (made or name == "__setitem__") and not is_blank and any(each in self._dependent for each in read):
-            self._dependent |= made
-            self.names.append(name)
-        return result
+def outcomes_at_far_counts(module: nn.Module, path: str, outcome: Callable[[], Hashable]) -> Iterator[Hashable]:
+    prefix, _, name = path.rpartition(".")
+    table = vars(module.get_submodule(prefix))
+    for count in FAR_COUNTS if type(table.get(name)) in (int, float) else ():
+        with mock.patch.dict(table, {name: type(table[name])(count)}):
+            yield outcome()
 
 
-def check_state(module: nn.Module, call: Callable[[], Any], sources: Sequence[Any]) -> None:
-    """Refuses an attribute by which one call changes the next. A cache, or a result that is left behind, passes."""
-    start = attributes_of(module)
-    with Calls(sources) as first:
-        call()
-    between = attributes_of(module)
-    with Calls(sources) as second:
-        call()
-    again = changed(between, attributes_of(module))
-    for name, values in sorted(changed(start, between).items()):
-        is_carried = name in again and any(
-            not isinstance(each, Tensor) or id(each) in second.operands for each in values
-        )
-        if is_carried or first.names != second.names:
+def check_state(module: nn.Module, outcome: Callable[[], Hashable]) -> None:
+    """Refuses an attribute by which one call changes the next's results. A cache passes, as does a mere count."""
+    start, first, between, second = attributes_of(module), outcome(), attributes_of(module), outcome()
+    names, again = sorted(changed(start, between)), changed(between, attributes_of(module))
+    for name in sorted(names, key=lambda each: each not in again):
+        if first != second or (name in again and {*outcomes_at_far_counts(module, name, outcome)} - {first}):
             raise Refusal(
                 f"forward keeps state in the attribute {name}, which a plan would fix; use a buffer of one shape"
             )
+        if not all(isinstance(each, Tensor) for each in again.get(name, ())):
+            warnings.warn(f"forward changes {name}, to no effect that was seen; a plan leaves it alone", stacklevel=2)
+
+
+def check_repeats(module: nn.Module, call: Callable[[], Any], sources: Sequence[Any], drawn: Mapping[str, Any]) -> None:
+    """Calls the module several times, to see that its results depend on neither its draws nor its earlier calls."""
+    terms = Terms(sources)
+
+    def outcome() -> Hashable:
+        try:
+            with restoring_generators(drawn.values()):
+                return terms.of_call(call)
+        except (ArithmeticError, LookupError, ValueError):  # At a count or a draw that it was not written for.
+            return object()
+
+    check_state(module, outcome)
+    check_draws(drawn, outcome)
 
 
 @contextlib.contextmanager

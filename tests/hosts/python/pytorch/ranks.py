@@ -76,9 +76,10 @@ class Traffic:
 
     def watching(self) -> Any:
         def noted(kind: str, function: Any) -> Any:
-            def call(*args: Any) -> None:
-                self._note(kind, *args)
-                function(*args)
+            def call(*args: Any, **keywords: Any) -> None:
+                if not keywords:  # The ranks' comparison of their inputs names its group, and is not in the plan.
+                    self._note(kind, *args)
+                function(*args, **keywords)
 
             return call
 

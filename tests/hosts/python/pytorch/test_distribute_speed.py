@@ -5,6 +5,7 @@ from unittest import mock
 
 import pytest
 import torch
+import torch.distributed as dist
 from shardwright.torch._distribute import elementwise
 from shardwright.torch._distribute.code import TensorType
 from shardwright.torch._distribute.function import Function
@@ -87,5 +88,16 @@ def check_the_search_must_gain_clearly():
         check_step(model, plain, tokens(1))
 
 
+def check_models_share_their_meshes():
+    first, _ = pair(Tagger(), tokens(0), recipe="tp=2")
+    groups = set(dist.distributed_c10d._world.pg_map)
+    second, _ = pair(Tagger(), tokens(0), recipe="tp=2")
+    assert first.table.weight.device_mesh is second.table.weight.device_mesh
+    assert groups == set(dist.distributed_c10d._world.pg_map)
+    assert len({each._get_backend(torch.device("cpu")).options._timeout for each in groups}) == 1
+
+
 def test_adam_steps_the_shards_and_plain_data_parallelism_is_left_only_for_a_clear_gain():
-    on_two_ranks(lambda: (check_adam_on_shards(), check_the_search_must_gain_clearly()))
+    on_two_ranks(
+        lambda: (check_adam_on_shards(), check_the_search_must_gain_clearly(), check_models_share_their_meshes())
+    )

@@ -204,6 +204,11 @@ def counted(net, x):
     return net.w * min(net.steps / 10, 1)
 
 
+def warmed_up(net, x):
+    net.steps += 1
+    return net.w * x if net.steps > 500 else net.w
+
+
 def remembered(net, x):
     net.last = net.w * x + getattr(net, "last", x).detach()
     return net.last
@@ -237,6 +242,10 @@ def given_new_data(net, x):
         (lambda net, x: net.w * random.random(), "draws from Python's random"),
         (lambda net, x: net.w * np.random.rand(), "draws from NumPy's random"),
         (lambda net, x: net.w * net.dice.random(), "draws from dice"),
+        (lambda net, x: net.w if random.random() < 1e-3 else net.w * x, "draws from Python's random"),
+        (lambda net, x: net.w if np.random.rand() > 0.999 else net.w * x, "draws from NumPy's random"),
+        (lambda net, x: net.w * net.new_dice.random(), "draws from new_dice"),
+        (warmed_up, "keeps state in the attribute steps"),
         (counted, "keeps state in the attribute steps"),
         (remembered, "keeps state in the attribute last"),
         (started_from_the_first_batch, "keeps state in the attribute started"),
@@ -247,10 +256,33 @@ def given_new_data(net, x):
 )
 def test_what_python_does_at_each_call_is_refused(function, cause):
     module = Net(function, w=torch.ones(4), steps=0, queue=nn.Buffer(torch.ones(1)), dice=random.Random(0))
+    module.new_dice = np.random.default_rng(0)
     attributes = set(vars(module))
     with pytest.raises(Refusal, match=cause):
         planned(module, torch.ones(4))
     assert set(vars(module)) == attributes and module.steps == 0
+
+
+def test_python_that_leaves_the_results_alone_is_only_warned_of():
+    seen = []
+
+    def function(net, x):
+        net.steps += 1
+        y = net.layer(x)
+        net.total = net.total + y.detach().sum() / net.steps if net.steps else 0
+        y.register_hook(lambda gradient: seen.append(gradient.norm().item()))
+        return x if random.random() < 0 or np.random.uniform() > 1 else y
+
+    def looks_at_a_column(_, gradients):
+        seen.append(gradients[0][:, 3])
+
+    module = Net(function, layer=nn.Linear(4, 4), steps=0, total=0.0)
+    module.layer.register_full_backward_hook(lambda _, inputs, outputs: seen.append(outputs[0].sum().item()))
+    module.layer.register_full_backward_pre_hook(looks_at_a_column)
+    with pytest.warns(UserWarning) as caught:
+        train_each({"harmless": (module, torch.randn(4, 4), {})})
+    for words in ("changes steps", "Python's random", "NumPy's random", "a backward hook", "a hook on a gradient"):
+        assert any(words in str(each.message) for each in caught), words
 
 
 def test_a_cache_and_a_result_that_is_left_behind_are_no_state():
@@ -264,12 +296,12 @@ def test_a_cache_and_a_result_that_is_left_behind_are_no_state():
     train_each({"cache": (Net(function, w=torch.randn(4), length=0), torch.ones(4), {"w": "[a]"})})
 
 
-def test_a_forward_hook_is_traced_with_a_warning_and_a_backward_hook_is_refused():
+def test_a_forward_hook_is_traced_with_a_warning_and_one_that_changes_gradients_is_refused():
     module, x = Net(lambda net, x: net.layer(x), layer=nn.Linear(4, 4)), torch.randn(4, 4)
     module.layer.register_forward_hook(lambda _, __, y: y.tanh())
     with pytest.warns(UserWarning, match="a forward hook of layer runs only while planning"):
         train_each({"hook": (module, x, {})})
-    module.layer.register_full_backward_hook(lambda *_: None)
+    module.layer.register_full_backward_hook(lambda _, inputs, __: (inputs[0] * 2,))
     with pytest.raises(Refusal, match="layer has a backward hook"):
         planned(module, x)
 

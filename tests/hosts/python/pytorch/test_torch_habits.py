@@ -1,6 +1,7 @@
 """What a training loop does around a parallel module must be right, or be refused on every rank."""
 
 import copy
+import gc
 import io
 import math
 import time
@@ -19,6 +20,7 @@ from ranks import EAGER_TO_SPLIT, check_gradients, check_piece, mesh_of, on_rank
 from shardwright import Refusal
 from shardwright.torch import parallelize
 from shardwright.torch._collectives import Collective
+from shardwright.torch._process_groups import ProcessGroups
 from torch import nn
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 from torch.distributed.checkpoint.state_dict import get_state_dict
@@ -182,6 +184,18 @@ def test_a_hook_on_a_parameter_sees_its_whole_gradient():
     on_model(module, work)
 
 
+def check_an_overflow_on_one_rank_stops_all(model):
+    for fused in (False, True):
+        scaler, before = torch.amp.GradScaler("cpu", 8.0), model.layer.weight.clone()
+        scaler.scale(model(X)["loss"]).backward()
+        if dist.get_rank() == 1:
+            model.layer.weight.grad[0, 0] = math.inf
+        scaler.step(torch.optim.SGD(model.parameters(), fused=fused))
+        scaler.update()
+        assert scaler.get_scale() == 4 and torch.equal(model.layer.weight, before)
+        model.zero_grad()
+
+
 def test_clipping_by_any_norm_and_a_deep_copy():
     module = one_layer()
 
@@ -193,6 +207,10 @@ def test_clipping_by_any_norm_and_a_deep_copy():
             torch.testing.assert_close(model.clip_grad_norm_(0.1, order), wanted)
             check_gradients(model, module)
         twin, before = copy.deepcopy(model), model(X)["loss"]
+        with pytest.warns(UserWarning, match=r"sees only this rank's piece of layer\.") as caught:
+            nn.utils.clip_grad_norm_(twin.parameters(), 0.1)
+        assert caught[0].filename == __file__
+        check_an_overflow_on_one_rank_stops_all(model)
         with torch.no_grad():
             for weight in twin.parameters():
                 weight.mul_(2)
@@ -280,7 +298,7 @@ def test_a_meta_tensor_is_initialised_only_as_its_layer_would_do_it():
     on_ranks(work)
 
 
-def test_new_groups_keep_the_timeout_and_are_reused_and_a_slow_file_does_not_time_out():
+def test_new_groups_keep_the_timeout_and_are_reused_or_freed_and_a_slow_file_does_not_time_out():
     module = one_layer()
     plan = planned(module, X, pins={"x": "[a/2, _]", "layer.weight": "[a/2, _]"})
 
@@ -294,6 +312,16 @@ def test_new_groups_keep_the_timeout_and_are_reused_and_a_slow_file_does_not_tim
         assert len(made) > 1 and set(made) == {patience}
         groups = parallelize(module, plan, mesh)._groups
         assert timeouts() == made
+
+        kept, groups = groups if dist.get_rank() == 0 else None, None
+        gc.collect()
+        groups = ProcessGroups(mesh, [])
+        assert dist.get_rank() > 0 or timeouts() == made  # While one rank still has a model that needs them.
+        del kept
+        gc.collect()
+        ProcessGroups(mesh, [])
+        assert timeouts() == [patience]
+        check_piece(model := parallelize(module, plan, mesh), "y", model(X)["y"], module(X)["y"])
 
         dist.barrier()
         dist.distributed_c10d._set_pg_timeout(patience / 60)

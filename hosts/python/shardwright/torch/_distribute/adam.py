@@ -19,7 +19,7 @@ LISTS = 5  # Parameters, gradients and three moments. The counts of steps come a
 
 
 def listing_shards(optimizer: Adam, group: dict[str, Any], *lists: list[Any]) -> Any:
-    has_complex = type(optimizer)._init_group(optimizer, group, *lists)  # type: ignore[no-untyped-call]
+    has_complex = type(optimizer)._init_group(optimizer, group, *lists)
     columns: Sequence[list[Any]] = [each for each in lists[:LISTS] if each]
     is_plain = not group["differentiable"] and all(type(each) is Tensor for each in lists[LISTS])
     if columns and is_plain and all(is_local(first, others) for first, *others in zip(*columns, strict=True)):

@@ -14,11 +14,9 @@ COMMUNICATING = ("_c10d_functional", "shardwright")  # Namespaces. Ours has the 
 RESHAPES = (aten.view.default, aten._unsafe_view.default)
 
 # The commonest calls. As methods they take a microsecond, and through `torch.ops` several.
-METHODS = {
-    each: each.overloadpacket.__name__
-    for each in (aten.reshape.default, aten.t.default, aten.transpose.int, aten.unsqueeze.default, aten.mm.default)
-    + (aten.add.Tensor, aten.add_.Tensor, aten.mul.Tensor, aten.mul_.Tensor, aten.neg.default, aten.copy_.default)
-}
+METHODS = {getattr(aten, name).default: name for name in ("copy_", "mm", "neg", "reshape", "t", "unsqueeze")}
+METHODS |= {getattr(aten, name).Tensor: name for name in ("add", "add_", "mul", "mul_")}
+METHODS[aten.transpose.int] = "transpose"
 
 
 class TensorType(NamedTuple):

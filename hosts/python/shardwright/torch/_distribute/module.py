@@ -83,14 +83,14 @@ def subclass_for(skeleton: nn.Module) -> type:
     """Its `forward` has the module's signature, which libraries read."""
     kind, library = type(skeleton), hugging_face(skeleton)
 
-    @functools.wraps(kind.forward)
     def forward(self: DistributedModule, /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling():  # A compiled function calls the model.
             return untraced_call(self, (args, kwargs), enclosing_backend())
         return untraced_call(self, (args, kwargs), get_eval_frame_callback())
 
     skip_code(forward.__code__)  # So `torch.compile(model)` leaves this frame alone, and has no graph to break.
-    methods = {"forward": forward, "__module__": kind.__module__} | (library.methods_for(skeleton) if library else {})
+    methods = {"forward": functools.wraps(kind.forward)(forward), "__module__": kind.__module__}
+    methods |= library.methods_for(skeleton) if library else {}
     return type(kind.__name__, (DistributedModule, kind), methods)
 
 

@@ -26,7 +26,7 @@ from shardwright.torch._distribute.tracing import Tracer
 from shardwright.torch._distribute.variants import Placement, Variant, shared_outputs
 from shardwright.torch._export import register_dataclasses
 from shardwright.torch._plan import Plan
-from shardwright.torch._process_groups import ProcessGroups
+from shardwright.torch._process_groups import ProcessGroups, reshaped
 from shardwright.torch._reader import Model, named_inputs
 from shardwright.torch._rng import draw_seed, peek_seed
 
@@ -62,7 +62,7 @@ class Ready(NamedTuple):
 def stage_mesh(mesh: DeviceMesh, plan: Plan) -> DeviceMesh:
     """All the ranks, in the plan's shape, or with stages those of this rank's."""
     axes = {"pp": depth_of(plan)} | plan.mesh if depth_of(plan) > 1 else plan.mesh
-    shaped = DeviceMesh(mesh.device_type, mesh.mesh.view(*axes.values()), mesh_dim_names=(*axes,))
+    shaped = reshaped(mesh, axes)
     return shaped[(*plan.mesh,)] if depth_of(plan) > 1 else shaped
 
 
