@@ -9,6 +9,7 @@ from shardwright._errors import Refusal
 COMMANDS = {
     "calibrate": "shardwright.runtime.calibrate_command",
     "learn": "shardwright.checking.learn_command",
+    "plan": "shardwright.advice.command",
     "run": "shardwright.runtime.run_command",
     "verify": "shardwright.checking.verify_command",
 }
@@ -20,12 +21,11 @@ def main(words: list[str]) -> int:
         if not words or words[0] not in COMMANDS:
             raise Refusal(f"the Python package has the commands {', '.join(COMMANDS)}")
         try:
-            command = importlib.import_module(COMMANDS[words[0]])
+            return int(importlib.import_module(COMMANDS[words[0]]).main(words[1:]))
         except ModuleNotFoundError as error:
             raise Refusal(
                 f"{words[0]} needs {error.name}, which {sys.executable} lacks. SHARDWRIGHT_PYTHON names another Python"
             ) from error
-        return int(command.main(words[1:]))
     except (Refusal, OSError) as refusal:
         print(f"error: {refusal}", file=sys.stderr)
         return REFUSED

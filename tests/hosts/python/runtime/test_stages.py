@@ -2,11 +2,12 @@
 
 import json
 import os
+import runpy
 
 import numpy as np
 import onnx
 import pytest
-from harness import parse
+from harness import ROOT, parse, shardwright
 from jobs import MPIRUN_HERE, TOOL, call, is_running, ranks_under, wait_until
 from shardwright import Refusal
 from shardwright.runtime import RankFailure, Session
@@ -113,3 +114,39 @@ def test_a_manifest_that_would_hang_or_mislead_is_refused(tmp_path, damage, comp
     (tmp_path / "manifest.json").write_text(json.dumps(content))
     with pytest.raises(Refusal, match=complaint):
         Session(tmp_path)
+
+
+def test_a_planned_pipeline_is_checked_and_profiled(tmp_path):
+    model = ROOT / "examples/transformer/model.onnx"
+    shardwright("plan", model, "--recipe", "pp=2,dp=2", "--emit", tmp_path)
+    np.savez(tmp_path / "in.npz", input_ids=np.random.default_rng(0).integers(256, size=(8, 16)))
+    words = ["--inputs", tmp_path / "in.npz", "--check", model, "--profile", "--json"]
+    report = json.loads(shardwright("run", tmp_path, *words))
+    assert report["check"]["logits"]["matches"]
+    assert [row["predicted"] > 0 and row["measured"] > 0 for row in report["profile"]["stages"]] == [True, True]
+
+
+def test_generation_through_stages_gives_the_whole_models_tokens(tmp_path):
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2}
+    config = transformers.LlamaConfig(vocab_size=97, num_hidden_layers=3, initializer_range=0.5, **sizes)
+    model = transformers.LlamaForCausalLM(config).eval()
+    example = ROOT / "examples/generate"
+    runpy.run_path(example / "shard.py")["export"](model, tmp_path / "model.onnx")
+    greedy = runpy.run_path(example / "generate.py")["greedy"]
+    lengths = ["--dim", "seq=1,past=64,total=65", "--dynamic", "seq,past,total", "--carry", "present*=past*"]
+
+    for recipe, ranks in (("pp=3", 3), ("pp=2,tp=2", 4)):
+        shardwright("plan", tmp_path / "model.onnx", "--recipe", recipe, *lengths, "--emit", tmp_path / recipe)
+        inputs = json.loads((tmp_path / recipe / "manifest.json").read_text())["inputs"]
+        assert 0 in inputs["past_keys0"]["ranks"] and ranks - 1 in inputs["past_keys2"]["ranks"]
+        with Session(tmp_path / recipe) as session:
+            for prompt in ([5, 8, 13, 21, 34], [7]):
+                whole = model.generate(
+                    torch.tensor([prompt]), do_sample=False, max_new_tokens=12, eos_token_id=[], pad_token_id=0
+                )
+                tokens = greedy(session, prompt, 12)
+                assert tokens == whole[0, len(prompt) :].tolist() and len(set(tokens)) > 4
