@@ -70,14 +70,18 @@ def check_close(name: str, got: Tensor | None, wanted: Tensor | None, tolerance:
 
 
 def check_gradients(model: nn.Module, plain: nn.Module, tolerance: float = 1e-4) -> None:
-    for name, each in plain.named_parameters():
-        check_close(f"the gradient of {name}", model.get_parameter(name).grad, each.grad, tolerance)
+    for name, each in model.named_parameters():
+        check_close(f"the gradient of {name}", each.grad, plain.get_parameter(name).grad, tolerance)
 
 
-def check_weights(model: nn.Module, plain: nn.Module, tolerance: float = 1e-4) -> None:
-    held = model.state_dict()
-    for name, each in plain.state_dict().items():
-        check_close(name, held[name], each, tolerance)
+def check_weights(model: Any, plain: nn.Module, tolerance: float = 1e-4) -> None:
+    held, wanted = model.state_dict(), plain.state_dict()
+    lists: list[Any] = [list(held)] * dist.get_world_size()
+    if hasattr(model, "plan") and "pipeline" in model.plan.summary:
+        dist.all_gather_object(lists, list(held))
+    assert set().union(*lists) == wanted.keys(), "some rank must list each weight"
+    for name, each in held.items():
+        check_close(name, each, wanted[name], tolerance)
 
 
 def pair(module: nn.Module, example: Batch, **options: Any) -> tuple[Any, Any]:

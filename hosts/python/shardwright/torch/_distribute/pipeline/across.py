@@ -12,6 +12,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.amp.grad_scaler import GradScaler
 from torch.distributed.checkpoint import state_dict as states
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
@@ -121,7 +122,7 @@ def wrap_pytorch() -> None:
     [cell] = [each for each in norm.__closure__ if each.cell_contents is norm.__wrapped__]
     cell.cell_contents = functools.partial(total_norm, norm.__wrapped__)
     for owner, name, wrapper in (
-        (torch.amp.GradScaler, "_unscale_grads_", with_overflows_shared),
+        (GradScaler, "_unscale_grads_", with_overflows_shared),
         (states, "_get_model_state_dict", refusing_full),
         (states, "_get_optim_state_dict", with_all_names),
     ):

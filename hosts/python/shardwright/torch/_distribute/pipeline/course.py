@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from shardwright._errors import Refusal
 from shardwright._plan import Plan
@@ -94,7 +95,7 @@ class Course:
         return {name: made[name].to(each.dtype).contiguous() for name, each in parcels.items()}
 
     def run(self, perform: Perform) -> None:
-        mail, made = Mail(self._peers, self._most_unanswered), Tensors()
+        mail, made = Mail(self._peers, self._most_unanswered), dict[str, Tensor]()
         for event in self._events:
             if isinstance(event, Send):
                 mail.send(event.message, self._packed(event.message, made))

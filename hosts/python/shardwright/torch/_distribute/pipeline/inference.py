@@ -1,6 +1,7 @@
 """A call without gradients. The whole batch goes through the stages in turn."""
 
 import torch
+from torch import Tensor
 
 from shardwright.torch._distribute.executables import Context, Forward, Tensors
 from shardwright.torch._distribute.graphs import results_in
@@ -30,7 +31,7 @@ class InTurn:
 
     @torch.no_grad()
     def __call__(self, tensors: Tensors, _: object, context: Context) -> Tensors:
-        tensors, outputs = tensors | self._ends.spread(tensors), Tensors()
+        tensors, outputs = tensors | self._ends.spread(tensors), dict[str, Tensor]()
 
         def perform(action: Action, given: Tensors) -> Tensors:
             if action.phase != "forward":

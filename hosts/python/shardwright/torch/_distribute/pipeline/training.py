@@ -98,7 +98,7 @@ class Scheduled:
 
     def _passes(self, tensors: Tensors, batches: Sequence[Tensors], context: Context) -> tuple[Parts, Tensors]:
         """Each microbatch's outputs, and the gradients of this rank's weights."""
-        runs, parts, gradients = dict[int, StageRun](), defaultdict[str, list[Tensor]](list), Tensors()
+        runs, parts, gradients = dict[int, StageRun](), defaultdict[str, list[Tensor]](list), dict[str, Tensor]()
 
         def perform(action: Action, given: Tensors) -> Tensors:
             stage, at, phase = action
