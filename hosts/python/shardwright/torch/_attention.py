@@ -135,7 +135,9 @@ class Facts:
 
     def source(self, name: Any, ops: set[str]) -> Any:
         """The operand from which one of `ops` made the tensor, perhaps through copies. None if there is none."""
-        while (node := self.makers.get(name)) and node.name in ("clone", "contiguous"):
+        while (node := self.makers.get(name)) and node.name in ("clone", "contiguous", "slice"):
+            if self.shape(node.inputs[0]) != self.shape(name):  # With symbolic sizes, `x[:, :, None, :]` slices too.
+                break
             name = node.inputs[0]
         return node.inputs[0] if node and node.name in ops else None
 

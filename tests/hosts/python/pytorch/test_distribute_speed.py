@@ -6,10 +6,13 @@ from unittest import mock
 import pytest
 import torch
 import torch.distributed as dist
+import transformers
 from shardwright.torch._distribute import elementwise
 from shardwright.torch._distribute.code import TensorType
+from shardwright.torch._distribute.exports import Exports
 from shardwright.torch._distribute.function import Function
 from shardwright.torch._distribute.tracing import Tracer
+from shardwright.torch._distribute.weights import skeleton_of
 from side_by_side import Tagger, check_step, check_weights, on_two_ranks, own, pair, tokens
 from torch.distributed.tensor import DTensor
 from torch.profiler import profile
@@ -101,3 +104,12 @@ def test_adam_steps_the_shards_and_plain_data_parallelism_is_left_only_for_a_cle
     on_two_ranks(
         lambda: (check_adam_on_shards(), check_the_search_must_gain_clearly(), check_models_share_their_meshes())
     )
+
+
+def test_symbolic_sizes_keep_grouped_heads():
+    sizes = {"hidden_size": 16, "intermediate_size": 8, "num_attention_heads": 4, "num_key_value_heads": 2}
+    module = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=13, num_hidden_layers=1, **sizes))
+    exports = Exports(((), {"input_ids": tokens(0)["ids"]}), torch.device("cpu"), True)
+    model = exports.read(skeleton_of(module), {"input_ids": (8, 6)}, frozenset(), 2)
+    [attention] = [each for each in model.nodes if "attention" in each.op]
+    assert attention.attrs["enable_gqa"] and attention.attrs["is_causal"]
