@@ -31,7 +31,7 @@ def check_agreement(manifest: Manifest, interfaces: list[Interface]) -> None:
     calls = [calls_by_group(each) for each in interfaces]
     for rank, (path, interface) in enumerate(zip(manifest.programs, interfaces, strict=True)):
         stage = manifest.stage_of(rank)
-        inputs, outputs = {*stage.inputs, *stage.receives, *stage.lengths}, {*stage.outputs, *stage.sends}
+        inputs, outputs = {*stage.inputs, *stage.receives}, {*stage.outputs, *stage.sends}
         if interface.inputs.keys() != inputs or set(interface.outputs) != outputs:
             raise Refusal(f"{path} does not have the inputs and outputs that the manifest lists")
         for group, own in calls[rank].items():

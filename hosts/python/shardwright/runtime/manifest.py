@@ -25,7 +25,6 @@ class Estimate:
 
     compute_seconds: float
     collectives: list[tuple[str, float]]  # The operator, and its seconds.
-    receive_seconds: float | None = None  # For the tensors that come from earlier stages.
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,6 @@ class Stage:
     estimate: Estimate | None
     receives: dict[str, int] = field(default_factory=dict)  # The stage from which each tensor comes.
     sends: dict[str, list[int]] = field(default_factory=dict)
-    lengths: dict[str, str] = field(default_factory=dict)  # Further inputs, each the value of a dynamic dimension.
 
 
 class Route(NamedTuple):
@@ -87,8 +85,7 @@ def estimate_in(entry: dict[str, Any]) -> Estimate | None:
     if (estimate := entry.get("estimate")) is None:
         return None
     collectives = [(each["op"], float(each["seconds"])) for each in estimate["collectives"]]
-    receiving = float(estimate["receive_seconds"]) if "receive_seconds" in estimate else None
-    return Estimate(float(estimate["compute_seconds"]), collectives, receiving)
+    return Estimate(float(estimate["compute_seconds"]), collectives)
 
 
 def ports_on(ranks: range, entries: dict[str, Any]) -> list[str]:
@@ -109,7 +106,6 @@ def stage_from(entry: dict[str, Any], ranks: range, content: dict[str, Any]) -> 
         estimate_in(entry),
         receives={each["tensor"]: each["from"] for each in entry["receives"]},
         sends={each["tensor"]: list(each["to"]) for each in entry["sends"]},
-        lengths=dict(entry.get("lengths", {})),
     )
 
 
@@ -143,10 +139,6 @@ def check_ports(manifest: Manifest) -> None:
             raise ValueError(f"it carries '{output}' to '{fed}', which are not an output and an input")
         if any(fed in stage.inputs and output not in stage.outputs for stage in manifest.stages):
             raise ValueError(f"it carries '{output}' to '{fed}', which another stage takes")
-    symbols = {extent for port in manifest.inputs.values() for extent in port.shape if isinstance(extent, str)}
-    for stage in manifest.stages:
-        if unknown := set(stage.lengths.values()) - symbols:
-            raise ValueError(f"a stage needs the length {min(unknown)}, which no input has")
 
 
 def manifest_from(content: dict[str, Any], folder: Path) -> Manifest:

@@ -9,7 +9,7 @@ import numpy as np
 from shardwright._errors import Refusal
 from shardwright._layouts import shard
 from shardwright.runtime.manifest import Port
-from shardwright.runtime.tensors import REDUCTIONS, Array, Shapes
+from shardwright.runtime.tensors import REDUCTIONS, Array
 
 # What the other ranks of a pending input are given, so that the reduction yields the first one's slice.
 NEUTRAL = {"sum": 0, "prod": 1}
@@ -107,17 +107,3 @@ def check_shapes(arrays: Mapping[str, Array], ports: Mapping[str, Port]) -> dict
                 if known != found:
                     raise Refusal(f"{symbol} is {known} in the input '{source}' but {found} in '{name}'")
     return {symbol: value for symbol, (value, _) in symbols.items()}
-
-
-def length_of(symbol: str, shapes: Shapes, ports: Mapping[str, Port]) -> int:
-    """The value of a dynamic dimension. It is never split, so the inputs' `shapes` may be those of a rank's slices."""
-    (first, length), *others = (
-        (name, found)
-        for name, shape in shapes.items()
-        for stated, found in zip(ports[name].shape, shape, strict=True)
-        if stated == symbol
-    )
-    for name, found in others:
-        if found != length:
-            raise Refusal(f"{symbol} is {length} in the input '{first}' but {found} in '{name}'")
-    return length

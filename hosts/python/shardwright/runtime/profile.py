@@ -30,7 +30,7 @@ class StageTimings(NamedTuple):
 
 @dataclass(frozen=True)
 class Row:
-    """In seconds. Nothing is predicted for waiting, or by a manifest without an estimate."""
+    """In seconds. Nothing is predicted for waiting or receiving, or by a manifest without an estimate."""
 
     name: str
     predicted: float | None
@@ -90,7 +90,7 @@ def communication_of(index: int, stage: StageTimings, prefix: str) -> Iterator[S
     timings, collectives, estimate = stage
     if index:
         receiving = np.max([[call.receiving for call in calls] for calls in timings], axis=0)
-        yield Series(f"{prefix}receives", estimate.receive_seconds if estimate else None, receiving)
+        yield Series(f"{prefix}receives", None, receiving)
     quickest = np.min([[call.collectives for call in calls] for calls in timings], axis=0)
     predicted: list[float | None] = [None] * len(collectives)
     if estimate and [op for op, _ in estimate.collectives] == [each.op for each in collectives]:
@@ -100,7 +100,7 @@ def communication_of(index: int, stage: StageTimings, prefix: str) -> Iterator[S
 
 
 def predicted_total(estimate: Estimate) -> float:
-    return estimate.compute_seconds + sum(each for _, each in estimate.collectives) + (estimate.receive_seconds or 0)
+    return estimate.compute_seconds + sum(each for _, each in estimate.collectives)
 
 
 def profile_from(stages: list[StageTimings]) -> Profile:

@@ -16,11 +16,11 @@ from shardwright._errors import Refusal
 from shardwright.runtime.devices import settings_from
 from shardwright.runtime.interface import Interface, check_agreement
 from shardwright.runtime.manifest import read_manifest
-from shardwright.runtime.ports import PortSharding, as_dtype, check_shapes, is_fixed, length_of
+from shardwright.runtime.ports import PortSharding, as_dtype, check_shapes, is_fixed
 from shardwright.runtime.profile import Profile, StageTimings, profile_from
 from shardwright.runtime.start import join_job, team_of
 from shardwright.runtime.team import Team
-from shardwright.runtime.tensors import Arrays, Shapes
+from shardwright.runtime.tensors import Arrays
 
 KEYS = itertools.count()  # A job's ranks may hold the programs of several sessions.
 
@@ -65,7 +65,7 @@ class Session:
         ports = manifest.inputs | manifest.outputs
         shardings = {port: PortSharding(port, manifest.mesh, manifest.width) for port in set(ports.values())}
         self._shardings = {name: shardings[port] for name, port in ports.items()}
-        self._carried: Shapes = {}  # Of a slice of each input that the ranks hold for the next call.
+        self._carrying = False
         self._lock = threading.Lock()
 
         team, key = self._team, self._key = team_of(len(manifest.programs)), next(KEYS)
@@ -101,8 +101,8 @@ class Session:
         with self._lock:
             pieces = self._pieces(inputs)
             results = self._open_team().call("run", lambda rank: (self._key, pieces(rank), wanted(rank)))
-            self._carried = {name: shape for _, shapes in results[::width] for name, shape in shapes.items()}
-        made = [(rank % width, own) for rank, (own, _) in enumerate(results)]
+            self._carrying = True
+        made = [(rank % width, own) for rank, own in enumerate(results)]
         return {name: self._shardings[name].join({at: own[name] for at, own in made if name in own}) for name in names}
 
     def profile(self, inputs: Mapping[str, ArrayLike], calls: int = 10) -> Profile:
@@ -125,7 +125,7 @@ class Session:
         """Drops the carried tensors, as before a new prompt."""
         with self._lock:
             self._open_team().call("forget", lambda _: (self._key,))
-            self._carried = {}
+            self._carrying = False
 
     def close(self) -> None:
         with self._lock:
@@ -154,7 +154,7 @@ class Session:
             for name, given in inputs.items()
         }
         symbols = check_shapes(whole, self._manifest.inputs)
-        for name in set(carried) - whole.keys() - self._carried.keys():
+        for name in () if self._carrying else set(carried) - whole.keys():
             shape = [int(each) if is_fixed(each) else symbols.get(str(each), 0) for each in self.inputs[name]]
             whole[name] = np.zeros(shape, dtypes.get(name))
         return whole
@@ -162,14 +162,10 @@ class Session:
     def _pieces(self, inputs: Mapping[str, ArrayLike]) -> Callable[[int], Arrays]:
         whole = self._whole(inputs)
         manifest = self._manifest
-        shapes = self._carried | {name: array.shape for name, array in whole.items()}
-        symbols = {symbol for stage in manifest.stages for symbol in stage.lengths.values()}
-        lengths = {symbol: np.array(length_of(symbol, shapes, manifest.inputs), np.int64) for symbol in symbols}
 
         def pieces(rank: int) -> Arrays:
             stage, place = manifest.stage_of(rank), rank % manifest.width
             own = {name: self._shardings[name].piece(whole[name], place) for name in stage.inputs if name in whole}
-            own |= {name: lengths[symbol] for name, symbol in stage.lengths.items()}
             # Only a contiguous array is sent from where it is.
             return {name: np.asarray(array, order="C") for name, array in own.items()}
 

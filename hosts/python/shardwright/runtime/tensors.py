@@ -10,7 +10,6 @@ from onnxruntime import OrtValue
 
 Array = npt.NDArray[Any]
 Arrays = dict[str, Array]
-Shapes = dict[str, tuple[int, ...]]
 
 REDUCTIONS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 

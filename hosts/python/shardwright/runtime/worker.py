@@ -19,7 +19,7 @@ from shardwright.runtime.manifest import Route
 from shardwright.runtime.profile import Timing
 from shardwright.runtime.program import Program, Values
 from shardwright.runtime.team import Json
-from shardwright.runtime.tensors import Arrays, Shapes, to_array, to_value
+from shardwright.runtime.tensors import Arrays, to_array, to_value
 
 
 @dataclass
@@ -89,8 +89,7 @@ class Worker:
         transfers.send(self._world, loaded.route, sent)
         return timing._replace(receiving=receiving, idle=idle)
 
-    def run(self, key: int, inputs: Arrays, wanted: Collection[str]) -> tuple[Arrays, Shapes]:
-        """Also returns the shapes of the carried tensors, by the input that each feeds."""
+    def run(self, key: int, inputs: Arrays, wanted: Collection[str]) -> Arrays:
         loaded = self._loaded[key]
         program, carry = loaded.program, loaded.carry
         # The last call's tensors are let go, so that each is freed as soon as the program has read it.
@@ -99,8 +98,7 @@ class Worker:
         for name in set(program.outputs) - program.computed:  # A weight or an input, which someone else owns.
             values[name] = to_value(to_array(values[name]).copy())
         loaded.carried = {fed: values[output] for output, fed in carry.items()}
-        outputs = {name: to_array(values[name]).copy() if name in carry else to_array(values[name]) for name in wanted}
-        return outputs, {fed: tuple(value.shape()) for fed, value in loaded.carried.items()}
+        return {name: to_array(values[name]).copy() if name in carry else to_array(values[name]) for name in wanted}
 
     def time(self, key: int, inputs: Arrays, calls: int) -> list[Timing]:
         """Leaves the carried tensors as they were."""

@@ -12,7 +12,7 @@ from jobs import MPIRUN_HERE, TOOL, call, is_running, ranks_under, wait_until
 from shardwright import Refusal
 from shardwright.runtime import RankFailure, Session
 
-# `wide` skips a stage, and is too large for MPI to send unasked. The last stage needs the cache's length.
+# `wide` skips a stage, and is too large for MPI to send unasked.
 PROGRAMS = [
     """g (float[S] x, float[P] past) => (float[T] present, float[S, 65536] wide, bfloat16[S] narrow)
         <int64[1] last = {1}, int64[2] shape = {1, 65536}> {
@@ -25,10 +25,9 @@ PROGRAMS = [
         restored = Cast<to = 1>(narrow)
         picked = Gather(restored, at)
     }""",
-    """g (float picked, float[S, 65536] wide, int64 before) => (float[S] y) <int64[1] last = {1}> {
+    """g (float picked, float[S, 65536] wide) => (float[S] y) <int64[1] last = {1}> {
         rows = ReduceMax<keepdims = 0>(wide, last)
-        count = Cast<to = 1>(before)
-        y = Sum(rows, picked, count)
+        y = Add(rows, picked)
     }""",
 ]
 
@@ -37,12 +36,12 @@ def manifest():
     def port(shape, *ranks):
         return {"shape": shape, "layout": f"[{'_' * len(shape)}]", "ranks": ranks}
 
-    def stage(rank, receives, sends, **more):
-        return more | {
+    def stage(rank, receives, sends):
+        return {
             "ranks": [rank],
             "receives": [{"tensor": name, "from": source} for name, source in receives.items()],
             "sends": [{"tensor": name, "to": [target]} for name, target in sends.items()],
-            "estimate": {"compute_seconds": 1, "collectives": [], "receive_seconds": len(receives)},
+            "estimate": {"compute_seconds": 1, "collectives": []},
         }
 
     return {
@@ -56,7 +55,7 @@ def manifest():
         "stages": [
             stage(0, {}, {"wide": 2, "narrow": 1}),
             stage(1, {"narrow": 0}, {"picked": 2}),
-            stage(2, {"picked": 1, "wide": 0}, {}, lengths={"before": "P"}),
+            stage(2, {"picked": 1, "wide": 0}, {}),
         ],
     }
 
@@ -73,22 +72,21 @@ def step(x, at=0):
     return {"x": np.array(x, np.float32), "at": at, "unused": [0]}
 
 
-def test_tensors_skip_stages_lengths_follow_the_cache_and_a_failure_stops_all(written):
+def test_tensors_skip_stages_the_cache_stays_and_a_failure_stops_all(written):
     with Session(written) as session:
         assert session.run(step([1, 2, 3], at=1))["y"].tolist() == [3, 4, 5]
         profile = session.profile(step([1]), calls=2)
-        assert session.run(step([8]))["y"].tolist() == [8 + 8 + 3]
+        assert session.run(step([8]))["y"].tolist() == [16]
         assert session.run(step([9]), "present")["present"].tolist() == [1, 2, 3, 8, 9]
-        assert session.run(step([1]) | {"past": [0.0] * 7})["y"].tolist() == [1 + 1 + 7]
         session.reset()
-        assert session.run(step([1]))["y"].tolist() == [2]
+        assert session.run(step([1]), "present")["present"].tolist() == [1]
 
         ranks = ranks_under(os.getpid())
         with pytest.raises(RankFailure, match=r"rank 1: .*idx=99"):
             session.run(step([1], at=99))
         wait_until(lambda: not any(map(is_running, ranks.values())))
     rows = [(row.name, row.predicted) for row in (profile.compute, *profile.collectives, profile.total)]
-    assert rows == [("compute", 3), ("stage 1: receives", 1), ("stage 2: receives", 2), ("total", 6)]
+    assert rows == [("compute", 3), ("stage 1: receives", None), ("stage 2: receives", None), ("total", 3)]
     assert profile.total.measured >= max(row.measured for row in profile.stages) > 0
 
 
@@ -104,7 +102,6 @@ def test_under_mpirun(written, at, status, said):
     [
         (lambda it: it["stages"][0]["sends"].pop(), "stages 0 and 1 disagree on whether 'narrow' passes"),
         (lambda it: it["stages"].pop(), "3 programs for the mesh .* in each of 2 stages"),
-        (lambda it: it["stages"][2].update(lengths={"before": "Q"}), "the length Q, which no input has"),
         (lambda it: it["inputs"]["past"].update(ranks=[0, 1]), "'past', which another stage takes"),
         (lambda it: it["outputs"]["y"].update(ranks=[]), "'y' comes from 0 stages"),
     ],
