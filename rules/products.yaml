@@ -309,6 +309,7 @@
   whole: [n, k, a, b]
   reduce: {e: sum, h: sum}
   once: [down_bias]
+  paired: {factor: e, with: t, by: dispatch, copies: k}
   passes: [experts, gate]
   flops: 2 t k e n a h b + 2 t k e h n
   density: 1 / size(e)
@@ -358,6 +359,7 @@
   in: {q: ~B (h g) s d, k: ~B h t d, v: ~B h t e, mask: ~B ~(h g) ~s ~t}
   out: B (h g) s e
   whole: [t, d]
+  paired: {factor: t, with: s, by: ring, if: not mask and dropout_p == 0}
   linear: [v if dropout_p == 0]
   random: dropout_p > 0
   passes: [enable_gqa, scale]

@@ -121,7 +121,7 @@ def invocation(
     paired_kernel: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
     """The node's ATen call, as a function of its local operands. Without `rng`, seeding it is the caller's job."""
-    if getattr(invoke, "paired", None) and not paired_kernel:
+    if invoke.paired and not paired_kernel:
         raise Refusal(f"{node.op} communicates inside its call in this plan, which only `distribute` can run")
     op = operator_named(node.op)
     indices = [None if id is None else OperandIndex(at) for at, id in enumerate(operand_ids)]

@@ -12,7 +12,7 @@ from shardwright.torch._experts.operator import EXPERTS, routed_experts
 from shardwright.torch._ring.attention import ring_attention
 
 
-def paired_kernel(op: str, paired: "ir.Paired", group: Group) -> Callable[..., Any]:
+def paired_kernel(op: str, paired: ir.Paired, group: Group) -> Callable[..., Any]:
     """It takes the operator's own arguments."""
     peers = group.handle.group_name
     if (op, paired.by) == (ATTENTION, "ring"):

@@ -28,12 +28,12 @@ class Part:
 
     def __init__(self, program: ir.RankProgram, collectives: Iterator[Collective]) -> None:
         self.program = program
-        self.collectives, self._paired = dict[int, Traceable](), dict[int, tuple["ir.Paired", Group]]()
+        self.collectives, self._paired = dict[int, Traceable](), dict[int, tuple[ir.Paired, Group]]()
         for at, each in enumerate(program.instructions):
             if isinstance(each.operation, ir.Collective):
                 self.collectives[at] = Traceable.of(next(collectives))
-            elif isinstance(each.operation, ir.Invoke) and (paired := getattr(each.operation, "paired", None)):
-                self._paired[at] = paired, next(collectives).group
+            elif isinstance(each.operation, ir.Invoke) and each.operation.paired:
+                self._paired[at] = each.operation.paired, next(collectives).group
 
     def key(self, at: int, node_of: NodeOf | None) -> Hashable:
         """Equal for instructions that compute the same from the same operands."""

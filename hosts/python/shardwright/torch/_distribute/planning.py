@@ -86,7 +86,7 @@ class Planner:
         """`layouts` are those in which the user holds the weights and wants the outputs."""
         options = self._options(model, self.pins if layouts is None else layouts)
         if self.mesh and self.stages is None:
-            return plan_model(model, self.mesh, False, **options)
+            return plan_model(model, self.mesh, False, paired=True, **options)
         keys = (*RANK_KEYS, "ep", "virtual_stages")
         recipe = None if self.recipe is None else {"pp": 1} | {k: self.recipe[k] for k in keys if k in self.recipe}
         return plan_model(model, None, False, devices=self.devices, recipe=recipe, **options)
