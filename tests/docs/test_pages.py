@@ -46,6 +46,7 @@ NOT_RUN = {
     r"^torchrun .* examples/finetune/": f"{HOST_TESTS}/pytorch/test_distribute_huggingface.py::test_the_example_has",
     r"shardwright.torch.distribute\(": f"An outline. {HOST_TESTS}/pytorch/test_distribute.py makes these calls",
     r"shardwright.torch.parallelize\(": f"A GPU outline or a fragment. {HOST_TESTS}/pytorch makes these calls on CPUs",
+    r"^from shardwright.advice import": f"{HOST_TESTS}/test_advice.py::test_torchtitans_configuration",
     r'Session\("programs"\)': "A fragment, of which the tutorial has the whole",
 }
 

@@ -7,7 +7,6 @@ import sys
 import tomllib
 
 import pytest
-from harness import shardwright
 from shardwright import Refusal
 from shardwright.__main__ import main
 from shardwright.advice import advise
@@ -47,9 +46,10 @@ def unrolled(layout):
     return layout
 
 
-def test_the_command_turns_a_folder_into_megatrons_flags(tmp_path):
+def test_the_command_turns_a_folder_into_megatrons_flags(tmp_path, capsys):
     saved(tmp_path, encoding="utf-16")
-    printed = shardwright("plan", tmp_path, *WORDS, "--for", "megatron", "--recipe", "pp=4,tp=2")
+    assert main(["plan", str(tmp_path), *WORDS, "--for", "megatron", "--recipe", "pp=4,tp=2"]) == 0
+    printed = capsys.readouterr().out
     assert f"{PARAMETERS:,} parameters" in printed and "are estimates" in printed
     best = dict(each.split("=") for each in re.search(r"# Best +(\S+)", printed)[1].split(","))
     flags = megatron_flags(printed)
@@ -66,7 +66,6 @@ def test_the_command_turns_a_folder_into_megatrons_flags(tmp_path):
 
 
 def test_recipes_are_ranked_and_a_large_batch_is_costed_as_a_small_one(tmp_path, capsys):
-    """A mask over that many tokens would be too large to be recognised as causal."""
     assert main(["plan", str(saved(tmp_path)), *WORDS, "--json", "--top=3"]) == 0
     answer = json.loads(capsys.readouterr().out)
     seconds = [each["seconds"] for each in answer["recipes"]]
