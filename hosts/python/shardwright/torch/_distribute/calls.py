@@ -50,16 +50,17 @@ class Request(NamedTuple):
         )
         return model if self.outputs is None else with_only(model, self.stored, self.outputs)
 
-    def split(self, whole: Model, count: int) -> Microbatching:
-        rows = rows_in(self.shapes)
+    def split(self, whole: Model, plan: Plan) -> Microbatching:
+        rows, count = rows_in(self.shapes), microbatches_of(plan)
         for name, shape in self.shapes.items():
             if shape and shape[0] != rows:
                 raise Refusal(
                     f"the module cannot run in microbatches: {name} does not have a row for each of the batch"
                 )
         shapes = {name: (rows // count, *shape[1:]) if shape else () for name, shape in self.shapes.items()}
+        coupling = plan.summary["training"].get("coupling_nodes", ())
         # The whole batch's trace is the one to follow, also for a microbatch of one row.
-        return in_microbatches(whole, self.read(shapes, least=1), self.stored, count)
+        return in_microbatches(whole, self.read(shapes, least=1), self.stored, count, coupling)
 
 
 class Planned(NamedTuple):
@@ -103,9 +104,9 @@ def check_updates(request: Request, planned: Planned) -> None:
 def plan_training(request: Request, model: Model, planner: Planner) -> Planned:
     rows = rows_in(request.shapes)
     plan = planner.for_training(model, rows)
-    if (count := microbatches_of(plan)) > 1:
+    if microbatches_of(plan) > 1:
         with contextlib.nullcontext() if planner.fixes_microbatch() else contextlib.suppress(Refusal):
-            return Planned(model, plan, True, request.split(model, count))
+            return Planned(model, plan, True, request.split(model, plan))
         plan = planner.for_training(model, rows, whole=True)
     return Planned(model, plan, True, as_one_microbatch(model, shared_outputs(model)) if depth_of(plan) > 1 else None)
 
@@ -116,7 +117,7 @@ def stages_within(seconds: float, request: Request, model: Model, planner: Plann
         loss_of(model)
         plan = planner.with_keys().for_training(model, rows_in(request.shapes))
         if depth_of(plan) > 1 and microbatches_of(plan) > 1 and plan.seconds <= seconds:
-            return Planned(model, plan, True, request.split(model, microbatches_of(plan)))
+            return Planned(model, plan, True, request.split(model, plan))
     return None
 
 

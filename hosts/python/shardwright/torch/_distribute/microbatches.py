@@ -6,7 +6,7 @@ the loss must be linear in those sums.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 from torch import Tensor, nn
@@ -81,6 +81,21 @@ def with_counts_apart(model: Model) -> Iterator[Node]:
         yield Node("aten.div.Tensor", [total.name, count.name], [result], {})
 
 
+def calls_in(nodes: Sequence[Node]) -> list[tuple[str, list[str | None]]]:
+    return [(each.op, each.inputs) for each in nodes]
+
+
+def without_contiguous(nodes: Sequence[Node], outputs: Collection[str]) -> Iterator[Node]:
+    """A trace with fixed sizes leaves out that call where it changes nothing, as it often does for one row."""
+    sources: dict[str | None, str | None] = {}
+    for node in nodes:
+        inputs = [sources.get(each, each) for each in node.inputs]
+        if node.name == "contiguous" and (name := names_made(node)[0]) not in outputs:
+            sources[name] = inputs[0]
+        else:
+            yield node._replace(inputs=inputs)
+
+
 def names_made(node: Node) -> list[str]:
     return [each.name for each in node.outputs if each]
 
@@ -96,8 +111,8 @@ def rows_of(
     return rows
 
 
-def check_row_numbers(nodes: Sequence[Node], rows: set[str | None]) -> None:
-    """They start again in each microbatch, so they may only pick a row of its own tensors."""
+def check_rows_apart(nodes: Sequence[Node], rows: set[str | None], coupled: Collection[str]) -> None:
+    """Rows' numbers start again in each microbatch, so they may only pick a row of its own tensors."""
     numbers: set[str | None] = set()
     for node in nodes:
         reads = not numbers.isdisjoint(node.inputs)
@@ -105,6 +120,8 @@ def check_row_numbers(nodes: Sequence[Node], rows: set[str | None]) -> None:
             numbers.update(names_made(node))
         elif reads and not (node.name == "index" and node.inputs[0] in rows - numbers):
             refuse("depends on a row's place in the batch", node)
+        elif not reads and any(each in rows and each in coupled for each in names_made(node)):
+            refuse("makes one row's results from other rows", node)
 
 
 def scaled_total(node: Node, count: int) -> list[Node]:
@@ -160,18 +177,23 @@ def as_one_microbatch(model: Model, shared: frozenset[str]) -> Microbatching:
     return Microbatching(model, None, loss_of(model), frozenset(model.reaches) - shared)
 
 
-def in_microbatches(whole: Model, part: Model, stored: Mapping[str, Tensor], count: int) -> Microbatching:
-    """`part` is the same module at the shapes of one of `count` microbatches."""
+def in_microbatches(
+    whole: Model, part: Model, stored: Mapping[str, Tensor], count: int, coupling: Collection[int]
+) -> Microbatching:
+    """`part` is the same module at the shapes of one of `count` microbatches.
+
+    `coupling` has the numbers of the nodes whose rules do not keep the rows apart.
+    """
     loss = loss_of(whole)
-    if whole.updates:
-        name = min(whole.updates)
-        maker = next(each for each in whole.nodes if whole.updates[name] in names_made(each))
-        refuse(f"changes {name} at each call", maker)
     large, small = list(with_counts_apart(whole)), list(with_counts_apart(part))
-    if [(each.op, each.inputs) for each in large] != [(each.op, each.inputs) for each in small]:
+    if calls_in(large) != calls_in(small):
+        large, small = (list(without_contiguous(each, whole.reaches)) for each in (large, small))
+    if calls_in(large) != calls_in(small):
         refuse("it makes other calls for fewer rows")
     rows = rows_of(shapes_of(whole, large), shapes_of(part, small), count)
-    check_row_numbers(large, rows)
+    check_rows_apart(large, rows, {name for at in coupling for name in names_made(whole.nodes[at])})
+    if whole.updates:
+        refuse(f"each call changes {min(whole.updates)}")
     weights: set[str | None] = {name for name, each in stored.items() if isinstance(each, nn.Parameter)}
     nodes, counts = for_one_microbatch(large, small, rows, weights, count)
     renamed = {each.name: each._replace(name=f"{each.name}/whole") for each in counts}

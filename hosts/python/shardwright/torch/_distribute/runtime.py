@@ -46,6 +46,7 @@ class Call(NamedTuple):
     inputs: dict[str, Tensor]
     form: Hashable
     joined: Joined
+    with_gradients: bool
 
     @property
     def key(self) -> Hashable:
@@ -154,15 +155,15 @@ class Runtime:
         number, facts = self._states.setdefault(state, len(self._states)), forms.facts_of(inputs, self.groups.device)
         joined = batches.join(inputs, facts, seed, number, self._options.pad, self.everyone)
         tensors = {name: each for name, each in inputs.items() if isinstance(each, Tensor)}
-        return Call(arguments, tensors, (*sorted(facts.items()), joined.states), joined)
+        return Call(arguments, tensors, (*sorted(facts.items()), joined.states), joined, torch.is_grad_enabled())
 
     def _request(self, module: nn.Module, call: Call, shapes: Shapes) -> Request:
         if call.form not in self._exports:
             if len(self._exports) == MOST_FORMS:
                 del self._exports[next(iter(self._exports))]
-            self._exports[call.form] = Exports(call.arguments, self.groups.device, torch.is_grad_enabled())
+            self._exports[call.form] = Exports(call.arguments, self.groups.device, call.with_gradients)
         whole, exports = batches.whole_shapes(shapes, self.everyone.size), self._exports[call.form]
-        return Request(module, exports, whole, call.joined.ones, self._options.outputs, torch.is_grad_enabled())
+        return Request(module, exports, whole, call.joined.ones, self._options.outputs, call.with_gradients)
 
     def _plan(self, module: nn.Module, call: Call, planner: Planner, placement: Placement | None) -> Planned:
         with self.everyone.raising_on_all_ranks(), forms.without_own_hooks(module), torch.inference_mode(False):

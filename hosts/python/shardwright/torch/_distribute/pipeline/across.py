@@ -1,6 +1,6 @@
 """Has PyTorch's tools that look at all of a model's weights look across the stages, since a rank lists only its own.
 
-They have no hooks for that, so four of their functions are wrapped, once a model has stages. Tensors and models without
+They have no hooks for that, so a few of their functions are wrapped, once a model has stages. Tensors and models without
 stages take the usual path. A recipe takes all of the job's ranks, so the collectives here do too.
 """
 
@@ -37,7 +37,7 @@ def norm_of_all_ranks(tensors: Sequence[Any], order: float, device: torch.device
     is_mixed = not all(is_staged(each) and not any(x.is_partial() for x in each.placements) for each in tensors)
     shards = [] if is_mixed else [x._local_tensor for x in tensors if is_first_copy(x) and x._local_tensor.numel()]
     norms = torch.stack(torch._foreach_norm(shards, order)) if shards else torch.zeros(1, device=device)
-    own = torch.linalg.vector_norm(norms, order, dtype=torch.float64) - is_mixed
+    own = torch.linalg.vector_norm(norms, order, dtype=torch.float64) - int(is_mixed)
     everyone = own.new_empty(dist.get_world_size())
     dist.all_gather_into_tensor(everyone, own.reshape(1))
     if is_mixed or (everyone.is_cpu and bool((everyone < 0).any())):
@@ -115,6 +115,19 @@ def with_all_names(usual: Callable[..., Any]) -> Callable[..., Any]:
     return state
 
 
+def with_own_names(usual: Callable[..., Any]) -> Callable[..., Any]:
+    """If an optimiser has no state, PyTorch gives it the checkpoint's groups as they are, with all stages' weights."""
+
+    @functools.wraps(usual)
+    def split(model: nn.Module, optimizer: torch.optim.Optimizer, state: Any, info: Any) -> Any:
+        if state["state"] or not any(map(is_staged, model.parameters())):
+            return usual(model, optimizer, state, info)
+        pairs = zip(state["param_groups"], optimizer.state_dict()["param_groups"], strict=True)
+        return state | {"param_groups": [saved | {"params": own["params"]} for saved, own in pairs]}
+
+    return split
+
+
 @functools.cache
 def wrap_pytorch() -> None:
     # Scripts import the norm under several names, so it is changed inside the decorator that all of those share.
@@ -125,6 +138,7 @@ def wrap_pytorch() -> None:
         (GradScaler, "_unscale_grads_", with_overflows_shared),
         (states, "_get_model_state_dict", refusing_full),
         (states, "_get_optim_state_dict", with_all_names),
+        (states, "_split_optim_state_dict", with_own_names),
     ):
         setattr(owner, name, wrapper(getattr(owner, name)))
 
