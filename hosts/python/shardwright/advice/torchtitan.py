@@ -21,9 +21,13 @@ RULES = (
     Rule("2 * cp * tp must divide the length", lambda tp, cp, length: length % (2 * cp * tp) == 0),
     Rule("tp needs sequence_parallel", lambda sequence_parallel, tp: sequence_parallel or tp == 1),
     Rule("overlap_tp needs fused", lambda overlap_tp, fused: fused or not overlap_tp),
-    # Between a pipeline's microbatches, FSDP keeps the weights and their gradients whole.
-    Rule("zero must be 3 without stages and 1 with them", lambda zero, pp: zero == (3 if pp == 1 else 1)),
     Rule("without dp or cp it computes in float32", lambda dp, cp, devices: dp * cp > 1 or devices == 1),
+    Rule("zero must be 1 or 3", lambda zero, devices: zero or devices == 1),
+    # Between a pipeline's microbatches, FSDP keeps the weights and their gradients whole.
+    Rule(
+        "zero must be 3 without stages and 1 with them",
+        lambda zero, pp, devices: zero == (3 if pp == 1 else 1) or devices == 1,
+    ),
     Rule("it has no stages for this model", lambda pp, architecture: pp == 1 or architecture not in WITHOUT_STAGES),
     Rule("it has no cp for this model", lambda cp, architecture: cp == 1 or architecture not in WITHOUT_CP),
     Rule("stages cannot share tied weights", lambda pp, is_tied: pp == 1 or not is_tied),
@@ -103,7 +107,7 @@ def text(tables: Settings) -> str:
 TORCHTITAN = Trainer(
     name="torchtitan",
     values={
-        "zero": (1, 3),
+        "zero": (0, 1, 3),
         "schedule": tuple(SCHEDULES),
         "virtual_stages": (1, 2, 3),  # Beyond three, PyTorch's schedule gathers a stage's weights again and again.
         "recompute": tuple(RECOMPUTE),
