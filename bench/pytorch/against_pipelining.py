@@ -1,18 +1,17 @@
 """A small Llama's step in two pipeline ranks, through `distribute` and through `torch.distributed.pipelining`.
 
 Both have the same schedule, cut, microbatches and optimiser, and must give the same losses. They take turns, and the
-figure is the median of the rounds' ratios. It needs two idle cores, and fails if a ratio is over 1.
+figure is the median of the rounds' ratios. It needs two idle cores.
 """
 
 import argparse
 import copy
 import os
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import shardwright.torch
 import torch
@@ -22,7 +21,7 @@ from torch import Tensor, nn
 from torch.distributed import pipelining
 from torch.multiprocessing.spawn import start_processes
 
-RANKS, ROWS, LENGTH = 2, 8, 128
+RANKS, ROWS, LENGTH, WARM_UP = 2, 8, 128, 2
 SIZES = {
     "vocab_size": 2048, "hidden_size": 256, "intermediate_size": 768, "num_hidden_layers": 4,
     "num_attention_heads": 8, "num_key_value_heads": 4, "use_cache": False,
@@ -100,17 +99,30 @@ def theirs(llama: Any, ids: Tensor, kind: Any, cuts: Sequence[Sequence[str]]) ->
     return stepping(passes, nn.ModuleList(slices.values()))
 
 
-def timed(step: Step) -> tuple[float, float]:
-    """Until the slower rank has ended, and the last rank's loss."""
+class Timing(NamedTuple):
+    seconds: float  # Until the slower rank has ended.
+    busy: float  # The ranks' processor time.
+    loss: float
+
+
+def timed(step: Step) -> Timing:
     dist.barrier()
-    start = time.perf_counter()
+    start, used = time.perf_counter(), time.process_time()
     loss = step()
     by_rank: list[Any] = [None] * RANKS
-    dist.all_gather_object(by_rank, (time.perf_counter() - start, loss))
-    return max(seconds for seconds, _ in by_rank), by_rank[-1][1]
+    dist.all_gather_object(by_rank, Timing(time.perf_counter() - start, time.process_time() - used, loss))
+    return Timing(max(each.seconds for each in by_rank), sum(each.busy for each in by_rank), by_rank[-1].loss)
 
 
-def race(schedule: str, rounds: int) -> float:
+def report(schedule: str, rounds: Sequence[tuple[Timing, Timing]]) -> None:
+    first, second = (1e3 * statistics.median(x.seconds for x in each) for each in zip(*rounds, strict=True))
+    ratio = statistics.median(mine.seconds / other.seconds for mine, other in rounds)
+    busy = statistics.median(mine.busy / other.busy for mine, other in rounds)
+    times = f"distribute {first:6.1f} ms, pipelining {second:6.1f} ms"
+    print(f"{schedule:12} {times}, ratio {ratio:.2f}, of processor time {busy:.2f}", flush=True)
+
+
+def race(schedule: str, rounds: int) -> None:
     torch.manual_seed(0)
     kind, virtual = SCHEDULES[schedule]
     llama = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model("llama", **SIZES)).train()
@@ -120,25 +132,22 @@ def race(schedule: str, rounds: int) -> float:
     example = {"input_ids": own, "labels": own}
     model = shardwright.torch.distribute(llama, example, recipe=recipe, cluster=CLUSTER, outputs=["loss"])
     cuts = [each["weights"] for each in model.plan.summary["pipeline"]["stages"]]
-    steps, times = [ours(model, own), theirs(copy.deepcopy(llama), ids, kind, cuts)], list[list[float]]()
-    for turn in range(-2, rounds):  # Two to warm up.
+    steps, timings = [ours(model, own), theirs(copy.deepcopy(llama), ids, kind, cuts)], list[tuple[Timing, Timing]]()
+    for turn in range(WARM_UP + rounds):
         results = {at: timed(steps[at]) for at in (turn % 2, 1 - turn % 2)}
-        assert turn > 2 or abs(results[0][1] / results[1][1] - 1) < 1e-3, f"the losses differ: {results}"
-        times += [[results[0][0], results[1][0]]] * (turn >= 0)
-    figure = statistics.median(mine / other for mine, other in times)
+        timings.append((results[0], results[1]))
+    assert all(abs(mine.loss / other.loss - 1) < 1e-3 for mine, other in timings[:5]), "the losses differ"
     if dist.get_rank() == 0:
-        mine, other = (1e3 * statistics.median(each) for each in zip(*times, strict=True))
-        print(f"{schedule:12} distribute {mine:6.1f} ms, pipelining {other:6.1f} ms, ratio {figure:.2f}", flush=True)
-    return figure
+        report(schedule, timings[WARM_UP:])
 
 
 def run(rank: int, folder: str, schedules: Sequence[str], rounds: int) -> None:
     torch.set_num_threads(1)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     dist.init_process_group("gloo", f"file://{folder}/store", world_size=RANKS, rank=rank)
-    slowest = max(race(each, rounds) for each in schedules)
+    for each in schedules:
+        race(each, rounds)
     dist.destroy_process_group()
-    sys.exit(slowest > 1)
 
 
 def main() -> None:

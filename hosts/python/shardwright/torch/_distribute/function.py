@@ -8,7 +8,7 @@ from torch import Tensor
 
 from shardwright.torch._distribute.code import Call, Var, live_calls, to_fx
 from shardwright.torch._distribute.compiling import Compiler
-from shardwright.torch._distribute.in_place import with_products_in_buckets
+from shardwright.torch._distribute.in_place import with_products_in_buckets, with_products_in_sums
 from shardwright.torch._distribute.overwrite import with_dead_operands_overwritten
 from shardwright.torch._distribute.simplify import simplified
 
@@ -27,6 +27,7 @@ class Function:
         if compiler:
             return compiler(to_fx(self._calls, self._inputs, self._outputs, functional=True))
         calls = with_products_in_buckets(self._calls, self._outputs, self._device)
+        calls = with_products_in_sums(calls, self._outputs)
         calls = with_dead_operands_overwritten(calls, self._outputs)
         return to_fx(calls, self._inputs, self._outputs, functional=False).forward
 

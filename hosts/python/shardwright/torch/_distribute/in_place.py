@@ -1,4 +1,4 @@
-"""Has products write their gradients straight into the bucket that is all-reduced, which spares a copy of each."""
+"""Has products write their gradients straight into an all-reduce's bucket or an accumulator, which spares a copy."""
 
 import math
 from collections import Counter
@@ -55,4 +55,22 @@ def with_products_in_buckets(calls: Sequence[Call], outputs: Sequence[Var], devi
         ]
         if products:
             replaced |= bucket_calls(join, dict(sorted(products, key=lambda each: places[id(each[1])])), device)
+    return [each for call in calls for each in replaced.get(id(call), [call])]
+
+
+def with_products_in_sums(calls: Sequence[Call], outputs: Sequence[Var]) -> list[Call]:
+    """A product that is only added to an accumulator is made onto it, which spares writing and reading it again."""
+    owners, makers = storages(calls), {each: call for call in calls for each in call.results}
+    readers = Counter([*(each for call in calls for each in call.operands), *outputs])
+    written = {owners.get(each, each) for call in calls for each in call.written}
+    replaced: dict[int, list[Call]] = {}
+    for call in calls:
+        product = makers.get(call.args[1]) if call.target is aten.add_.Tensor and len(call.operands) == 2 else None
+        if product is None or product.target is not aten.mm.default or len(call.args) + len(call.kwargs) > 2:
+            continue
+        total, addend = call.operands
+        is_steady = written.isdisjoint(owners.get(each, each) for each in product.operands)
+        if is_steady and readers[addend] == 1 and addend.type == total.type:
+            fused = Call(aten.addmm.out, [total, *product.args], {"out": total}, call.results)
+            replaced |= {id(product): [], id(call): [fused]}
     return [each for call in calls for each in replaced.get(id(call), [call])]
