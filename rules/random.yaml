@@ -27,14 +27,20 @@
 # PyTorch's and MindSpore's are split. `random` numbers the shards, and the host gives each number its own stream.
 - ops: [aten.bernoulli.default, aten.bernoulli.p, aten.bernoulli_.float, aten.normal_.default,
         aten.normal_functional.default, aten.rand_like.default, aten.randint_like.default, aten.randint_like.low_dtype,
-        aten.randn_like.default, aten.uniform.default, aten.uniform_.default]
+        aten.randn_like.default]
   args: x, *, dtype as to?
   in: {x: X}
   out: X
   dtype: to
   random: 1
-  passes: [device, from, high, layout, low, mean, memory_format, p, pin_memory, std]
+  passes: [device, high, layout, low, mean, memory_format, p, pin_memory, std]
   examples: ["x=4x6=0..1", "x=4x6 p=0.5", "x=4x6 high=9", "x=4x6 low=2 high=9 to=int64"]
+- ops: [aten.uniform.default, aten.uniform_.default]
+  in: {x: X}
+  out: X
+  random: 1
+  passes: [from, to]
+  examples: ["x=4x6", "x=4x6 from=0.5 to=1.5"]
 - ops: [aten.randint_like.low_dtype_out]
   like: aten.rand_like.default
   args: x, into

@@ -28,6 +28,13 @@ from shardwright.torch._nodes import is_random, needed_for, reached_by_gradient
 SAME_AS: dict[Any, Any] = {STOP_GRADIENT: aten.detach.default, aten.lift_fresh_copy.default: aten.clone.default}
 # Gradients are always dense, since collectives and slices take no others.
 SPARSE_GRADIENT = {aten.embedding.default: "sparse", aten.gather.default: "sparse_grad"}
+# These read only their operand's dtype. With the operand, a mesh axis could not split both it and the result.
+FACTORIES = {
+    aten.new_empty.default: aten.empty.memory_format,
+    aten.new_full.default: aten.full.default,
+    aten.new_ones.default: aten.ones.default,
+    aten.new_zeros.default: aten.zeros.default,
+}
 OUTPUT_KINDS = (OutputKind.USER_OUTPUT, OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
 
 
@@ -139,6 +146,8 @@ class Reader:
         else:
             inputs, attrs = described(op._schema, *arguments, Result)
             attrs.pop(SPARSE_GRADIENT.get(op, ""), None)
+            if op in FACTORIES:
+                op, inputs, attrs = FACTORIES[op], [], attrs | {"dtype": name_of(value.dtype), "device": "cpu"}
             self.nodes.append(Node(str(op), [each and each.name for each in inputs], results, attrs, module))
         return results if several else results[0]
 

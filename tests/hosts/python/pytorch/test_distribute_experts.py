@@ -1,12 +1,14 @@
 """Mixtures of experts and split sequences under `distribute`, against one process."""
 
+from unittest import mock
+
 import pytest
 import torch
 import torch.distributed as dist
 import transformers
 from ranks import on_ranks
 from shardwright.torch._reader import read_model
-from side_by_side import check_close, check_step, on_two_ranks, own, own_rows, pair
+from side_by_side import check_close, check_step, on_two_ranks, own, pair
 from torch import nn
 
 EXPERTS = "shardwright.experts.default"
@@ -42,19 +44,13 @@ def text(seed, rows=4, length=8, padded=False):
 @pytest.fixture(scope="module", autouse=True)
 def warm_process():
     """What the first export imports, the forked ranks then have."""
-    for family in FAMILIES:
-        module = decoder(family)
-    read_model(module, (), text(0), True)
+    modules = [decoder(family) for family in FAMILIES]
+    read_model(modules[-1], (), text(0), True)
 
 
 def pairings(model):
     programs = model.plan.step_parts(dist.get_rank())["programs"]
     return {each["paired"]["by"] for program in programs for each in program["instructions"] if "paired" in each}
-
-
-def check_evaluation(model, plain, batch):
-    with torch.no_grad():
-        check_close("logits", model.eval()(**own(batch)).logits, own_rows(plain.eval()(**batch).logits))
 
 
 def test_deepseek_trains_with_its_experts_and_its_sequence_split():
@@ -78,7 +74,6 @@ def test_gpt_oss_trains_with_its_experts_and_their_width_split():
         assert pairings(model) == {"dispatch"}
         assert model.model.layers[0].mlp.experts.down_proj.to_local().shape == (2, 16, 32)
         check_step(model, plain, batch)
-        check_evaluation(model, plain, batch)
 
     on_ranks(work)
 
@@ -86,10 +81,12 @@ def test_gpt_oss_trains_with_its_experts_and_their_width_split():
 def test_a_ring_serves_more_ranks_than_heads():
     def work():
         module = decoder("llama", num_attention_heads=2, num_key_value_heads=1)
-        model, plain = pair(module, text(0, length=256), recipe="cp=4")
+        count = {"num_items_in_batch": torch.tensor(50)}  # As Trainer passes it, into `**kwargs`.
+        model, plain = pair(module, text(0, length=256) | count, recipe="cp=4", pad={"input_ids": 0, "labels": -100})
         assert pairings(model) == {"ring"}
-        check_step(model, plain, text(1, length=256))
-        check_step(model, plain, text(2, length=13))  # No ring takes a length that does not divide.
+        check_step(model, plain, text(1, length=256) | count)
+        with mock.patch.object(torch.export, "export", side_effect=AssertionError):
+            check_step(model, plain, text(2, length=13) | count)  # It is padded until the ranks divide it.
 
     on_ranks(work)
 
@@ -113,6 +110,8 @@ def test_compiled_experts_take_any_routing_without_compiling_again():
         with torch.compiler.set_stance("fail_on_recompile"):
             for batch in batches[1:]:
                 check_step(model, plain, batch)
+        with torch.no_grad():
+            check_close("the loss", model.eval()(**own(batch))["loss"], plain.eval()(**batch)["loss"])
 
     on_two_ranks(work)
 

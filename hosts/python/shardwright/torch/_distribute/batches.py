@@ -100,6 +100,17 @@ def join(
     return Joined(shapes, False, full, seeds[0], states)
 
 
+def with_length_rounded(joined: Joined, unit: int, fillers: Fillers | None) -> Joined:
+    """Pads the sequence to a multiple of `unit`, if each input that has it has a filler."""
+    lengths = {name: shape[1] for name, shape in joined.shapes.items() if len(shape) > 1}
+    length = max(lengths.values(), key=[*lengths.values()].count, default=0)
+    names = [name for name, each in lengths.items() if each == length]
+    if length % unit == 0 or any(name not in (fillers or {}) for name in names):
+        return joined
+    rounded = {name: (joined.shapes[name][0], length + -length % unit, *joined.shapes[name][2:]) for name in names}
+    return joined._replace(shapes={**joined.shapes, **rounded}, is_padded=True, ones=frozenset())
+
+
 def padded_to(value: Tensor, shape: Sequence[int], filler: float | None) -> Tensor:
     if value.shape == tuple(shape):
         return value.contiguous()

@@ -6,11 +6,12 @@ import inspect
 import types
 from collections.abc import Collection, Mapping
 from typing import Any
+from unittest import mock
 
 import sympy
 import torch
 from torch import Tensor, fx, nn
-from torch.export import Dim, ExportedProgram
+from torch.export import Dim, ExportedProgram, _trace
 from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
@@ -82,6 +83,20 @@ def specialised(exported: ExportedProgram, sizes: Sizes) -> Any:
     return types.SimpleNamespace(graph=graph, **{name: getattr(exported, name) for name in names})
 
 
+def with_keywords_once(signature: inspect.Signature) -> contextlib.AbstractContextManager[Any]:
+    """At its last check export lists what `**kwargs` takes twice, and then no `dynamic_shapes` can match."""
+    rest = next((name for name, each in signature.parameters.items() if each.kind is each.VAR_KEYWORD), None)
+    plain = vars(_trace)["make_constraints"]
+
+    def make_constraints(mode: Any, graph: Any, arguments: Any, shapes: Any, *more: Any) -> Any:
+        if rest in arguments and rest in shapes:
+            arguments = {name: each for name, each in arguments.items() if name != rest}
+            shapes = {name: (shapes | shapes[rest])[name] for name in arguments}
+        return plain(mode, graph, arguments, shapes, *more)
+
+    return mock.patch.object(_trace, "make_constraints", make_constraints)
+
+
 class Exports:
     """The traces of a module for one form of call: the same arguments but for their tensors' shapes."""
 
@@ -108,8 +123,12 @@ class Exports:
 
         kwargs = kwargs | without_cache(module, args, kwargs)
         trace = functools.partial(export, module, args, kwargs, self._train, device=self._device)
-        bound = inspect.signature(module.forward).bind(*args, **kwargs).arguments
-        with contextlib.suppress(Refusal):  # Some modules can be traced only with numbers.
+        signature = inspect.signature(module.forward)
+        bound = signature.bind(*args, **kwargs).arguments
+        with (
+            contextlib.suppress(Refusal),
+            with_keywords_once(signature),
+        ):  # Some modules can be traced only with numbers.
             return trace(dynamic_shapes=pytree.tree_map(open_dims, dict(bound)))
         return trace()
 

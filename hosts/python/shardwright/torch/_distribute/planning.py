@@ -91,6 +91,11 @@ class Planner:
         recipe = None if self.recipe is None else {"pp": 1} | {k: self.recipe[k] for k in keys if k in self.recipe}
         return plan_model(model, None, False, devices=self.devices, recipe=recipe, **options)
 
+    def length_unit(self) -> int:
+        """What must divide the sequence."""
+        cp = (self.recipe or {}).get("cp")
+        return cp if isinstance(cp, int) and cp > 0 else 1
+
     def fixes_microbatch(self) -> bool:
         return "microbatch" in (self.recipe or {})
 

@@ -83,6 +83,7 @@ class Runtime:
         self._exports: dict[Hashable, Exports] = {}
         self._ready = collections.OrderedDict[Hashable, Ready]()
         self.groups = self.everyone = ProcessGroups(mesh, [])
+        self._length_unit = planner.length_unit()
         with torch.enable_grad():
             call = self._join(skeleton, example, 0)
             self._example = call, self._plan(skeleton, call, planner, None)
@@ -93,6 +94,7 @@ class Runtime:
         if planner.mesh is None:
             self.groups = ProcessGroups(stage_mesh(mesh, self.plan), [])
         self._planner, self._tracer = planner.settled_by(self.plan), Tracer(self.groups.device)
+        self._length_unit = self._planner.length_unit()
         self._holders = holders_of(self.plan, dict(skeleton.named_parameters())) if depth_of(self.plan) > 1 else {}
         self.specs = weights.specs_for(skeleton, self.plan, self._holders, self.groups, self.everyone)
 
@@ -154,6 +156,7 @@ class Runtime:
         # An attribute may differ between ranks for good reason. So only their graphs are compared, when one changes.
         number, facts = self._states.setdefault(state, len(self._states)), forms.facts_of(inputs, self.groups.device)
         joined = batches.join(inputs, facts, seed, number, self._options.pad, self.everyone)
+        joined = batches.with_length_rounded(joined, self._length_unit, self._options.pad)
         tensors = {name: each for name, each in inputs.items() if isinstance(each, Tensor)}
         return Call(arguments, tensors, (*sorted(facts.items()), joined.states), joined, torch.is_grad_enabled())
 
