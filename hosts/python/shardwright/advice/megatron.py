@@ -24,6 +24,10 @@ RULES = (
 )
 LIKENESSES = (
     Rule(
+        "Megatron-LM saves less than is estimated under sequence_parallel, so recompute=none may fit after all",
+        lambda recompute, sequence_parallel, tp: recompute != "full" or not sequence_parallel or tp == 1,
+    ),
+    Rule(
         "The estimate is for Ulysses, which Megatron-LM cannot run with so few key heads. The flags ask for a ring",
         lambda is_ulysses, key_heads, tp, cp: not is_ulysses or key_heads % (tp * cp) == 0,
     ),
