@@ -9,8 +9,14 @@ from torch import Tensor, fx
 
 aten = torch.ops.aten
 c10d = torch.ops._c10d_functional
+COMMUNICATING = ("_c10d_functional", "shardwright")  # Namespaces. Ours has the kernels of paired calls.
 # Code is traced with the strides that fake tensors predict. A reshape is right even where a real kernel gives others.
 RESHAPES = (aten.view.default, aten._unsafe_view.default)
+
+# The commonest calls. As methods they take a microsecond, and through `torch.ops` several.
+METHODS = {getattr(aten, name).default: name for name in ("copy_", "mm", "neg", "reshape", "t", "unsqueeze")}
+METHODS |= {getattr(aten, name).Tensor: name for name in ("add", "add_", "mul", "mul_")}
+METHODS[aten.transpose.int] = "transpose"
 
 
 class TensorType(NamedTuple):
@@ -102,7 +108,7 @@ def live_calls(calls: Sequence[Call], outputs: Iterable[Var]) -> list[Call]:
     need(outputs)
     for call in reversed(calls):
         changed = (owners.get(each, each) for each in call.written)
-        if call.target.namespace == "_c10d_functional" or not live.isdisjoint([*call.results, *changed]):
+        if call.target.namespace in COMMUNICATING or not live.isdisjoint([*call.results, *changed]):
             kept.append(call)
             need(call.operands)
     return kept[::-1]
@@ -137,7 +143,11 @@ def to_fx(calls: Sequence[Call], inputs: Sequence[Var], outputs: Sequence[Var], 
 
     for call in calls:
         args, kwargs = substituted([call.args, call.kwargs], (Var, Tensor), node_of)
-        node = graph.call_function(targets.get(call.target, call.target), tuple(args), kwargs)
+        target = targets.get(call.target, call.target)
+        if not functional and target in METHODS and isinstance(args[0], fx.Node):
+            node = graph.call_method(METHODS[target], tuple(args), kwargs)
+        else:
+            node = graph.call_function(target, tuple(args), kwargs)
         for at, result in enumerate(call.results):
             if result:
                 nodes[result] = graph.call_function(operator.getitem, (node, at)) if call.unpacks else node

@@ -6,7 +6,7 @@ the loss must be linear in those sums.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 from torch import Tensor, nn
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from shardwright._errors import Refusal
 from shardwright._graph import Result
 from shardwright.torch._distribute.graphs import rebuilt, results_in, trained_by
-from shardwright.torch._nodes import Node, is_random
+from shardwright.torch._nodes import Node, is_random, needed_for
 from shardwright.torch._reader import Model
 
 MEAN, SUM = 1, 2  # Of a loss's `reduction`.
@@ -40,7 +40,7 @@ class Microbatching(NamedTuple):
 
 def refuse(reason: str, node: Node | None = None) -> NoReturn:
     place = f"{node.op} in {node.module or 'forward'} " if node else ""
-    raise Refusal(f"the module cannot run in microbatches: {place}{reason}")
+    raise Refusal(f"the module cannot run in microbatches or stages: {place}{reason}")
 
 
 def loss_of(model: Model) -> str:
@@ -81,6 +81,21 @@ def with_counts_apart(model: Model) -> Iterator[Node]:
         yield Node("aten.div.Tensor", [total.name, count.name], [result], {})
 
 
+def calls_in(nodes: Sequence[Node]) -> list[tuple[str, list[str | None]]]:
+    return [(each.op, each.inputs) for each in nodes]
+
+
+def without_contiguous(nodes: Sequence[Node], outputs: Collection[str]) -> Iterator[Node]:
+    """A trace with fixed sizes leaves out that call where it changes nothing, as it often does for one row."""
+    sources: dict[str | None, str | None] = {}
+    for node in nodes:
+        inputs = [sources.get(each, each) for each in node.inputs]
+        if node.name == "contiguous" and (name := names_made(node)[0]) not in outputs:
+            sources[name] = inputs[0]
+        else:
+            yield node._replace(inputs=inputs)
+
+
 def names_made(node: Node) -> list[str]:
     return [each.name for each in node.outputs if each]
 
@@ -96,8 +111,8 @@ def rows_of(
     return rows
 
 
-def check_row_numbers(nodes: Sequence[Node], rows: set[str | None]) -> None:
-    """They start again in each microbatch, so they may only pick a row of its own tensors."""
+def check_rows_apart(nodes: Sequence[Node], rows: set[str | None], coupled: Collection[str]) -> None:
+    """Rows' numbers start again in each microbatch, so they may only pick a row of its own tensors."""
     numbers: set[str | None] = set()
     for node in nodes:
         reads = not numbers.isdisjoint(node.inputs)
@@ -105,6 +120,8 @@ def check_row_numbers(nodes: Sequence[Node], rows: set[str | None]) -> None:
             numbers.update(names_made(node))
         elif reads and not (node.name == "index" and node.inputs[0] in rows - numbers):
             refuse("depends on a row's place in the batch", node)
+        elif not reads and any(each in rows and each in coupled for each in names_made(node)):
+            refuse("makes one row's results from other rows", node)
 
 
 def scaled_total(node: Node, count: int) -> list[Node]:
@@ -155,16 +172,28 @@ def for_one_microbatch(
     return nodes, counts
 
 
-def in_microbatches(whole: Model, part: Model, stored: Mapping[str, Tensor], count: int) -> Microbatching:
-    """`part` is the same module at the shapes of one of `count` microbatches."""
+def as_one_microbatch(model: Model, shared: frozenset[str]) -> Microbatching:
+    """For stages, when the batch is not cut. Its rows may then be coupled."""
+    return Microbatching(model, None, loss_of(model), frozenset(model.reaches) - shared)
+
+
+def in_microbatches(
+    whole: Model, part: Model, stored: Mapping[str, Tensor], count: int, coupling: Collection[int]
+) -> Microbatching:
+    """`part` is the same module at the shapes of one of `count` microbatches.
+
+    `coupling` has the numbers of the nodes whose rules do not keep the rows apart.
+    """
     loss = loss_of(whole)
-    if whole.updates:
-        refuse(f"each call changes {min(whole.updates)}")
     large, small = list(with_counts_apart(whole)), list(with_counts_apart(part))
-    if [(each.op, each.inputs) for each in large] != [(each.op, each.inputs) for each in small]:
+    if calls_in(large) != calls_in(small):
+        large, small = (list(without_contiguous(each, whole.reaches)) for each in (large, small))
+    if calls_in(large) != calls_in(small):
         refuse("it makes other calls for fewer rows")
     rows = rows_of(shapes_of(whole, large), shapes_of(part, small), count)
-    check_row_numbers(large, rows)
+    check_rows_apart(large, rows, {name for at in coupling for name in names_made(whole.nodes[at])})
+    if whole.updates:
+        refuse(f"each call changes {min(whole.updates)}")
     weights: set[str | None] = {name for name, each in stored.items() if isinstance(each, nn.Parameter)}
     nodes, counts = for_one_microbatch(large, small, rows, weights, count)
     renamed = {each.name: each._replace(name=f"{each.name}/whole") for each in counts}
@@ -172,5 +201,7 @@ def in_microbatches(whole: Model, part: Model, stored: Mapping[str, Tensor], cou
     inputs = part.inputs | {each.name: each for each in renamed.values()}
     model = rebuilt(part, stored, aliases + nodes, inputs, part.outputs)
     copies = [Node("aten.alias.default", [each.name], [renamed[each.name]], {}) for each in counts]
-    first = rebuilt(whole, stored, large + copies, whole.inputs, list(renamed.values())) if counts else None
+    read = {each for node in needed_for(renamed, large) for each in node.inputs}
+    given = {name: each for name, each in whole.inputs.items() if name in read}
+    first = rebuilt(whole, stored, large + copies, given, list(renamed.values())) if counts else None
     return Microbatching(model, first, loss, frozenset(filter(rows.__contains__, model.reaches)))

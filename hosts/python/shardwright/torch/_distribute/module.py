@@ -9,14 +9,16 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch._C._dynamo.eval_frame import get_eval_frame_callback
+from torch._dynamo.eval_frame import skip_code
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
 
 from shardwright._engine import Cluster
 from shardwright._errors import Refusal
 from shardwright._native import Path
-from shardwright.torch._distribute import elementwise
-from shardwright.torch._distribute.compiling import compiler_at, enclosing_backend, full_graphs
+from shardwright.torch._distribute import adam, elementwise
+from shardwright.torch._distribute.compiling import compiler_for, enclosing_backend, full_graphs
 from shardwright.torch._distribute.exports import Arguments
 from shardwright.torch._distribute.planning import Planner, parsed
 from shardwright.torch._distribute.runtime import Options, Runtime
@@ -53,7 +55,7 @@ class DistributedModule(nn.Module):
         return self._shardwright.plan
 
     def clip_grad_norm_(self, max_norm: float, norm_type: float = 2.0) -> Tensor:
-        """As PyTorch's, which is right too. The norm is returned as a plain tensor."""
+        """As PyTorch's, which is right too, also over stages. The norm is returned as a plain tensor."""
         norm = nn.utils.clip_grad_norm_(self.parameters(), max_norm, norm_type)
         return norm.full_tensor() if isinstance(norm, DTensor) else norm
 
@@ -64,28 +66,31 @@ class DistributedModule(nn.Module):
     @contextlib.contextmanager
     def gathered(self) -> Iterator[None]:
         """Inside, this is the plain module, with whole weights on every rank and no gradients. Every rank enters it."""
-        runtime, held = self._shardwright, distinct_tensors(self)
+        runtime = self._shardwright
         with torch.no_grad():
-            whole = {name: runtime.whole(name, each) for name, each in held.items()}
+            whole = {name: runtime.whole(name, each) for name, each in runtime.all_tensors(self).items()}
             with runtime.as_plain(self, whole):
                 yield
 
 
-@torch.compiler.disable(reason="the ranks first agree on what to run; for full graphs call model.compile()")  # type: ignore[misc]
-def untraced_call(model: DistributedModule, arguments: Arguments, backend: int | None) -> Any:
+@torch.compiler.disable(reason="the ranks first agree on what to run; for full graphs compile the model alone")  # type: ignore[misc]
+def untraced_call(model: DistributedModule, arguments: Arguments, enclosing: object) -> Any:
     runtime = model._shardwright
-    return runtime(model, arguments, runtime.compiler if backend is None else compiler_at(backend))
+    return runtime(model, arguments, compiler_for(enclosing) or runtime.compiler)
 
 
 def subclass_for(skeleton: nn.Module) -> type:
     """Its `forward` has the module's signature, which libraries read."""
     kind, library = type(skeleton), hugging_face(skeleton)
 
-    @functools.wraps(kind.forward)
     def forward(self: DistributedModule, /, *args: Any, **kwargs: Any) -> Any:
-        return untraced_call(self, (args, kwargs), enclosing_backend() if torch.compiler.is_compiling() else None)
+        if torch.compiler.is_compiling():  # A compiled function calls the model.
+            return untraced_call(self, (args, kwargs), enclosing_backend())
+        return untraced_call(self, (args, kwargs), get_eval_frame_callback())
 
-    methods = {"forward": forward, "__module__": kind.__module__} | (library.methods_for(skeleton) if library else {})
+    skip_code(forward.__code__)  # So `torch.compile(model)` leaves this frame alone, and has no graph to break.
+    methods = {"forward": functools.wraps(kind.forward)(forward), "__module__": kind.__module__}
+    methods |= library.methods_for(skeleton) if library else {}
     return type(kind.__name__, (DistributedModule, kind), methods)
 
 
@@ -143,6 +148,7 @@ def distribute(
     runtime = Runtime(model, arguments_of(example_inputs), planner, ranks, options)
     runtime.fill(model, module, None if weights is None else pathlib.Path(weights))
     elementwise.speed_up(runtime.groups.mesh)
+    adam.step_on_shards()
     model.__class__ = subclass_for(model)
     vars(model).pop("forward", None)
     model._shardwright = runtime
