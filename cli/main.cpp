@@ -160,7 +160,9 @@ class Program {
     command.add_option("--report", plan_.report, "Write a page about the plan to this HTML file")->type_name("FILE");
     command.add_option("--step", plan_.step, "Write the training step's program to this text file")->type_name("FILE");
     command.footer(
-        "Example:\n  shardwright plan model.onnx --mesh dp=2,tp=4 --pin 'input_ids=[dp, _]' --emit programs\n\nFor a Hugging Face name, folder or config.json, which has options of its own:\n  shardwright plan config.json --devices 64 --batch 512 --length 8192");
+        "Example:\n  shardwright plan model.onnx --mesh dp=2,tp=4 --pin 'input_ids=[dp, _]' --emit programs\n\nFor a "
+        "Hugging Face name, folder or config.json, which has options of its own:\n  shardwright plan config.json "
+        "--devices 64 --batch 512 --length 8192");
   }
 
   void add_explain() {

@@ -100,7 +100,8 @@ int plan(const CommonOptions& common, const PlanOptions& options) {
   if (!options.report.empty()) fmt::print("Wrote the report to {}\n", options.report);
   if (!options.step.empty()) fmt::print("Wrote the step's program to {}\n", options.step);
   if (!options.emit.empty())
-    fmt::print("Wrote {} programs and their manifest to {}\n", stage.task.machine.mesh().devices() * stage.task.pipelining.ranks, options.emit);
+    fmt::print("Wrote {} programs and their manifest to {}\n",
+               stage.task.machine.mesh().devices() * stage.task.pipelining.ranks, options.emit);
   return kDone;
 }
 

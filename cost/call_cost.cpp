@@ -71,8 +71,8 @@ CallCost plain_cost(const RankCall& rank_call, const Device& device) {
   cost.dtype = arithmetic_dtype(map, cost.kernel);
   const Strategy& strategy = rank_call.strategy;
   cost.flops = imbalance_of(map, strategy) * flops_with(map, [&](FactorId factor) {
-    return factor == strategy.paired ? map.factors[factor].size : rank_call.shards[factor].length;
-  });
+                 return factor == strategy.paired ? map.factors[factor].size : rank_call.shards[factor].length;
+               });
   const auto bytes_of_local = [&](const TensorMap& tensor) {
     return tensor.use == Use::tensor ? bytes_of({tensor.type.dtype, rank_call.local_shape(tensor)}) : 0;
   };

@@ -47,7 +47,8 @@ double Contest::seconds() const { return best_ ? best_->estimate().seconds() : k
 
 MeshSearch Contest::result(std::int64_t devices) && {
   if (!best_ && !refusal_) refuse("no mesh of {} devices suits the batch and its microbatches", devices);
-  if (!best_) throw Refusal(fmt::format("no mesh of {} devices has a plan. {}", devices, refusal_->what()), refusal_->code());
+  if (!best_)
+    throw Refusal(fmt::format("no mesh of {} devices has a plan. {}", devices, refusal_->what()), refusal_->code());
   std::ranges::stable_sort(trials_, {}, seconds_of);
   return {std::move(*best_), std::move(trials_)};
 }

@@ -57,7 +57,8 @@ MeshPlanner::MeshPlanner(const BoundGraph& bound, const Degrees& degrees, const 
 }
 
 StepSearch MeshPlanner::step_search() const {
-  return {task_, candidates_, request_.memory_limit(), request_.solver, request_.choices, blocks_ ? &*blocks_ : nullptr};
+  return {task_,           candidates_,      request_.memory_limit(),
+          request_.solver, request_.choices, blocks_ ? &*blocks_ : nullptr};
 }
 
 Plan MeshPlanner::plan_from(const StepFound& found) const {

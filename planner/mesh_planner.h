@@ -45,9 +45,7 @@ class MeshPlanner {
 
 Plan plan_of(Task task, SearchResult found, Request request);
 
-inline bool fits(const Plan& plan) {
-  return plan.estimate().memory.peak_bytes <= plan.request.memory_limit();
-}
+inline bool fits(const Plan& plan) { return plan.estimate().memory.peak_bytes <= plan.request.memory_limit(); }
 
 // Refuses, as "out_of_memory", and says what takes the memory.
 void require_fit(const Plan& plan);

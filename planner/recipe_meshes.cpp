@@ -13,7 +13,8 @@ namespace {
 void check_counts(const Recipe& recipe, std::optional<std::int64_t> devices) {
   if (devices && (*devices < 1 || *devices > kMaxDevices))
     refuse("{} devices make no mesh; the limit is {}", *devices, kMaxDevices);
-  const std::int64_t product = recipe.dp.value_or(1) * recipe.cp.value_or(1) * recipe.tp.value_or(1) * recipe.pp.value_or(1);
+  const std::int64_t product =
+      recipe.dp.value_or(1) * recipe.cp.value_or(1) * recipe.tp.value_or(1) * recipe.pp.value_or(1);
   const bool is_whole = recipe.dp && recipe.cp && recipe.tp && recipe.pp;
   if (devices && (*devices % product != 0 || (is_whole && product != devices)))
     refuse("the recipe's dp, cp, tp and pp multiply to {}, which does not make {} devices", product, *devices);
@@ -62,8 +63,8 @@ std::optional<std::string> objection_to_stages(const ModelFacts& model, const Re
   if (pp == 1 && (stages > 1 || recipe.schedule.value_or(Schedule::one_f_one_b) != Schedule::one_f_one_b))
     return "its schedule and virtual_stages need pipeline stages, and so pp above 1";
   if (stages > model.blocks) {
-    return fmt::format("pp={} makes {} stages, and the model has only {} layers and other parts to give them", pp, stages,
-                       model.blocks);
+    return fmt::format("pp={} makes {} stages, and the model has only {} layers and other parts to give them", pp,
+                       stages, model.blocks);
   }
   return std::nullopt;
 }
@@ -80,7 +81,8 @@ std::optional<std::string> objection(const ModelFacts& model, const Recipe& reci
   if (cp > 1 && (sequence < 2 || sequence % cp != 0))
     return fmt::format("cp={} does not divide the inputs' sequence of {}", cp, sequence);
   if (recipe.sequence_parallel == true && tp > 1 && (sequence < 2 || sequence / cp % tp != 0))
-    return fmt::format("sequence_parallel=1 needs a sequence that tp={} divides, and a rank's is {}", tp, sequence / cp);
+    return fmt::format("sequence_parallel=1 needs a sequence that tp={} divides, and a rank's is {}", tp,
+                       sequence / cp);
   if (ep > 1 && model.experts == 0) return fmt::format("ep={} needs experts, and no operator routes rows to any", ep);
   if (ep > 1 && model.experts % ep != 0) return fmt::format("ep={} does not divide the {} experts", ep, model.experts);
   if (dp % ep != 0 && (ep % cp != 0 || dp % (ep / cp) != 0))
@@ -100,7 +102,8 @@ std::vector<Degrees> degrees_for(const BoundGraph& bound, const Request& request
   std::optional<std::string> first_objection;
   const auto consider = [&](const Degrees& degrees) {
     const auto [dp, cp, tp, pp, ep] = degrees;
-    if (recipe.dp.value_or(dp) != dp || !request.choices.admit({.dp = dp, .cp = cp, .tp = tp, .pp = pp, .ep = ep})) return;
+    if (recipe.dp.value_or(dp) != dp || !request.choices.admit({.dp = dp, .cp = cp, .tp = tp, .pp = pp, .ep = ep}))
+      return;
     const std::optional<std::string> against = objection(model, recipe, degrees);
     if (!against) all.push_back(degrees);
     if (!first_objection) first_objection = against;

@@ -16,11 +16,20 @@ using Count = std::int64_t Degrees::*;
 // The first gains ranks and the second loses them. `ep` has none of its own, and goes up or down alone.
 using Trade = std::pair<Count, Count>;
 constexpr std::array<Trade, 14> kTrades{{
-    {&Degrees::ep, nullptr},      {&Degrees::pp, &Degrees::dp}, {&Degrees::dp, &Degrees::tp},
-    {&Degrees::dp, &Degrees::pp}, {&Degrees::pp, &Degrees::tp}, {&Degrees::tp, &Degrees::dp},
-    {&Degrees::tp, &Degrees::pp}, {nullptr, &Degrees::ep},      {&Degrees::cp, &Degrees::dp},
-    {&Degrees::cp, &Degrees::pp}, {&Degrees::cp, &Degrees::tp}, {&Degrees::dp, &Degrees::cp},
-    {&Degrees::pp, &Degrees::cp}, {&Degrees::tp, &Degrees::cp},
+    {&Degrees::ep, nullptr},
+    {&Degrees::pp, &Degrees::dp},
+    {&Degrees::dp, &Degrees::tp},
+    {&Degrees::dp, &Degrees::pp},
+    {&Degrees::pp, &Degrees::tp},
+    {&Degrees::tp, &Degrees::dp},
+    {&Degrees::tp, &Degrees::pp},
+    {nullptr, &Degrees::ep},
+    {&Degrees::cp, &Degrees::dp},
+    {&Degrees::cp, &Degrees::pp},
+    {&Degrees::cp, &Degrees::tp},
+    {&Degrees::dp, &Degrees::cp},
+    {&Degrees::pp, &Degrees::cp},
+    {&Degrees::tp, &Degrees::cp},
 }};
 
 class Walk {
@@ -64,7 +73,9 @@ class Walk {
   std::optional<Degrees> neighbour(const Degrees& here, Trade trade) const {
     const auto [gains, loses] = trade;
     std::optional<Degrees> nearest;
-    const auto distance = [&](const Degrees& each) { return std::pair(gains ? each.*gains : -(each.*loses), -each.ep); };
+    const auto distance = [&](const Degrees& each) {
+      return std::pair(gains ? each.*gains : -(each.*loses), -each.ep);
+    };
     for (const Degrees& each : all_) {
       const auto suits = [&](Count count) {
         if (count == gains) return each.*count > here.*count;
@@ -78,11 +89,13 @@ class Walk {
   }
 
   const Baseline& figures_of(const Degrees& degrees) {
-    const auto [entry, is_new] = tried_.try_emplace(degrees, Baseline{.peak_bytes = std::numeric_limits<std::int64_t>::max()});
+    const auto [entry, is_new] =
+        tried_.try_emplace(degrees, Baseline{.peak_bytes = std::numeric_limits<std::int64_t>::max()});
     if (!is_new) return entry->second;
     try {
       MeshPlanner planner(bound_, degrees, request_);
-      if (const std::optional<Baseline> found = planner.likely_recipe(axes_of(degrees), recipe_)) entry->second = *found;
+      if (const std::optional<Baseline> found = planner.likely_recipe(axes_of(degrees), recipe_))
+        entry->second = *found;
     } catch (const Refusal& refusal) {
       request_.log.debug("{}", refusal.what());  // If this mesh is among the best even so, its full search says why.
     }
@@ -104,7 +117,8 @@ class Walk {
 std::vector<Degrees> finalists(Contest& contest, const BoundGraph& bound, const Request& request, const Recipe& recipe,
                                const std::vector<Degrees>& all) {
   constexpr std::size_t kFewWays = 12, kFewNodesInAll = 12000;  // A second or two, if each is searched in full.
-  if (all.size() <= kFinalists || (all.size() <= kFewWays && all.size() * bound.nodes.size() <= kFewNodesInAll)) return all;
+  if (all.size() <= kFinalists || (all.size() <= kFewWays && all.size() * bound.nodes.size() <= kFewNodesInAll))
+    return all;
   const std::vector<std::pair<Degrees, Baseline>> tried = Walk(bound, request, recipe, all).tried();
   const auto fits = [&](const Baseline& figures) { return figures.peak_bytes <= request.memory_limit(); };
   std::vector<Degrees> best;

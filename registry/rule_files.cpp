@@ -37,8 +37,8 @@ RuleHeader header_of(const Yaml& entry) {
   return header;
 }
 
-// A built-in rule's `saves`, `density`, `keeps_mask` and `paired` use its own names and flops. A user's rule that restates those
-// does not inherit them, or a file that was valid before the built-in rule had them would be refused.
+// A built-in rule's `saves`, `density`, `keeps_mask` and `paired` use its own names and flops. A user's rule that
+// restates those does not inherit them, or a file that was valid before the built-in rule had them would be refused.
 bool is_outdated(std::string_view inherited_key, const Yaml& own) {
   if (std::ranges::count(std::array{"saves", "density", "keeps_mask", "paired"}, inherited_key) == 0) return false;
   constexpr std::array kRestating{"args", "let", "in", "sizes", "out", "flops"};

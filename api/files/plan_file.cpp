@@ -116,7 +116,8 @@ Json parse_plan(std::string_view text) {
     refuse("it is not a plan; `shardwright plan MODEL ... -o FILE` writes one");
   if (const std::int64_t version = integer_field(plan, "version", 0); version < 1 || version > kNewestVersion)
     refuse("the plan is of version {}, and this release reads versions 1 to {}", version, kNewestVersion);
-  if (list_from(field(plan, "stages"), "stages").size() != 1) refuse("`stages` must have one entry, for the whole graph");
+  if (list_from(field(plan, "stages"), "stages").size() != 1)
+    refuse("`stages` must have one entry, for the whole graph");
   return plan;
 }
 
@@ -177,7 +178,8 @@ class StageReader {
     if (task.load && task.load->is_mirrored()) refuse("it needs whole_step");
     const Blocks blocks = find_blocks(task);
     for (const std::int32_t start : starts) {
-      if (blocks.is_closed[start]) refuse("a stage cannot start at {}", describe(*bound_.graph, task.graph.nodes[start].node));
+      if (blocks.is_closed[start])
+        refuse("a stage cannot start at {}", describe(*bound_.graph, task.graph.nodes[start].node));
     }
     add_pipeline(plan, blocks.is_anchored, starts);
   }

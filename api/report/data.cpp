@@ -106,7 +106,8 @@ std::vector<Row> step_facts(const Plan& plan) {
     const std::vector<Row> stages = stage_rows(plan);
     for (const Row& row : std::span(stages).subspan(1)) {
       if (row.size() > 1)
-        rows.push_back({"Stage " + row[0], fmt::format("{}: {} on copy {}, whose peak is {}", row[4], row[2], row[1], row[3])});
+        rows.push_back(
+            {"Stage " + row[0], fmt::format("{}: {} on copy {}, whose peak is {}", row[4], row[2], row[1], row[3])});
     }
   }
   if (!plan.request.training) return rows;

@@ -78,8 +78,8 @@ Json pipeline_to_json(const Plan& plan) {
 
 std::string pipeline_text(const Plan& plan) {
   const Estimate& estimate = plan.estimate();
-  const std::string stages =
-      fmt::format("{} stages on {} copies of the mesh", plan.pipeline->partition.size(), plan.whole.task.pipelining.ranks);
+  const std::string stages = fmt::format("{} stages on {} copies of the mesh", plan.pipeline->partition.size(),
+                                         plan.whole.task.pipelining.ranks);
   if (!plan.whole.step) return stages + ", which the batch goes through in turn";
   return fmt::format("{}, by the schedule {}; the bubble is {}, or {:.1f}% of a step", stages,
                      name_of(plan.whole.assignment.step.schedule), seconds_text(estimate.bubble_seconds),
@@ -96,7 +96,8 @@ std::vector<Row> stage_rows(const Plan& plan) {
       stage = count - kStagesAtEachEnd;
     }
     rows.push_back({std::to_string(stage), std::to_string(stage % ranks), seconds_text(pipeline.stage_seconds[stage]),
-                    bytes_text(pipeline.peak_bytes[stage % ranks]), extent_of(plan.whole.task.graph, pipeline.partition[stage])});
+                    bytes_text(pipeline.peak_bytes[stage % ranks]),
+                    extent_of(plan.whole.task.graph, pipeline.partition[stage])});
   }
   return rows;
 }

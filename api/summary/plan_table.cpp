@@ -30,8 +30,9 @@ std::vector<Row> time_rows(const Plan& plan) {
   const std::string launches = estimate.launch_seconds > 0
                                    ? fmt::format(", {} waiting for launches", seconds_text(estimate.launch_seconds))
                                    : "";
-  const std::string bubble =
-      estimate.bubble_seconds > 0 ? fmt::format(", {} waiting for other stages", seconds_text(estimate.bubble_seconds)) : "";
+  const std::string bubble = estimate.bubble_seconds > 0
+                                 ? fmt::format(", {} waiting for other stages", seconds_text(estimate.bubble_seconds))
+                                 : "";
   std::vector<Row> rows{{"Time", fmt::format("{} a step, estimated: {} of compute, {} of {}collectives{}",
                                              seconds_text(estimate.seconds()), seconds_text(estimate.compute_seconds),
                                              seconds_text(std::max(estimate.exposed_seconds(), 0.0)),
@@ -84,8 +85,7 @@ std::string traffic_table(const Stage& stage, const Estimate& estimate) {
 std::string ends_table(const Stage& stage) {
   const BoundGraph& bound = stage.task.graph;
   std::vector<Row> rows{{}};
-  for (const auto& [kind, ids] :
-       {std::pair{"Input", &bound.inputs}, std::pair{"Output", &bound.outputs}}) {
+  for (const auto& [kind, ids] : {std::pair{"Input", &bound.inputs}, std::pair{"Output", &bound.outputs}}) {
     for (const TensorId id : std::span(*ids).first(std::min(ids->size(), kMostListed))) {
       rows.push_back({kind, bound.name_of(id), to_text(bound.types[id]), held_layout_text(stage, id)});
     }
@@ -110,8 +110,8 @@ std::string trials_table(const std::vector<MeshTrial>& trials) {
 std::string plan_table(const std::string& model, const Plan& plan, const std::vector<MeshTrial>& trials) {
   const Stage& stage = plan.whole;
   const std::string stages = plan.pipeline ? "\n" + table_text(stage_rows(plan)) : "";
-  return figures_table(model, plan) + baselines_table(plan) + stages + traffic_table(stage, plan.estimate()) + ends_table(stage) +
-         trials_table(trials);
+  return figures_table(model, plan) + baselines_table(plan) + stages + traffic_table(stage, plan.estimate()) +
+         ends_table(stage) + trials_table(trials);
 }
 
 }  // namespace shardwright

@@ -149,8 +149,7 @@ Json summary_of(const Plan& plan, const std::vector<MeshTrial>& trials) {
   summary["mesh"] = json_of(mesh);
   if (plan.pipeline) summary["pipeline"] = pipeline_to_json(plan);
   summary["cluster"] = plan.request.cluster.name;
-  for (const auto& [key, tensors] :
-       {std::pair{"inputs", &bound.inputs}, std::pair{"outputs", &bound.outputs}}) {
+  for (const auto& [key, tensors] : {std::pair{"inputs", &bound.inputs}, std::pair{"outputs", &bound.outputs}}) {
     Json& layouts = summary[key] = Json::object();
     for (const TensorId tensor : *tensors) layouts[bound.name_of(tensor)] = held_layout_text(stage, tensor);
   }

@@ -64,7 +64,8 @@ Throughput throughput_of(const Plan& plan) {
   const BoundGraph& bound = stage.task.graph;
   const double seconds = plan.estimate().seconds();
   if (seconds <= 0) return {};
-  const double possible = seconds * stage.task.machine.mesh().devices() * stage.task.pipelining.ranks * peak_flops(stage);
+  const double possible =
+      seconds * stage.task.machine.mesh().devices() * stage.task.pipelining.ranks * peak_flops(stage);
   return {static_cast<double>(batch_of(bound)) / seconds, static_cast<double>(tokens_of(bound)) / seconds,
           model_flops(bound, *stage.task.load) / possible};
 }

@@ -51,7 +51,9 @@ def is_held_back(row: Row) -> bool:
 
     A sweep stays together, since its runs would give one another away.
     """
-    return row["pp"] * row["cp"] > 1 or int(hashlib.sha256((row["sweep"] or row["id"]).encode()).hexdigest(), 16) % 3 == 0
+    return (
+        row["pp"] * row["cp"] > 1 or int(hashlib.sha256((row["sweep"] or row["id"]).encode()).hexdigest(), 16) % 3 == 0
+    )
 
 
 def model_of(row: Row) -> Transformer:

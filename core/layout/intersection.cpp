@@ -177,7 +177,8 @@ absl::InlinedVector<HeldDigit, 4> held_digits(const Splits& splits, const Shape&
   for (std::size_t i = 0; i < splits.size();) {
     const Split& first = splits[i];
     Splits alone;
-    for (; i < splits.size() && same_digit(first, splits[i]); ++i) alone.push_back({0, splits[i].axis, 1, splits[i].uneven});
+    for (; i < splits.size() && same_digit(first, splits[i]); ++i)
+      alone.push_back({0, splits[i].axis, 1, splits[i].uneven});
     const Runs held = local_indices(alone, first.extent(), rank);
     digits.push_back({first.dim, shape[first.dim] / first.end(), first.extent(), held.empty() ? Interval() : held[0]});
   }
@@ -198,7 +199,8 @@ std::optional<double> sampled_share(const Layout& from, const Layout& to, const 
     double weight = 1;
     for (const HeldDigit& digit : held_digits(to.splits, shape, rank)) {
       weight *= static_cast<double>(digit.held.length());
-      if (weight > 0) index[digit.dim] += digit.stride * (digit.held.begin + below(digit.held.length()) - digit.value_in(index));
+      if (weight > 0)
+        index[digit.dim] += digit.stride * (digit.held.begin + below(digit.held.length()) - digit.value_in(index));
     }
     for (const Window& window : to.windows) {
       const Interval own = window.intervals[group_position(window.axes, rank)];

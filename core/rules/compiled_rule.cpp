@@ -25,9 +25,9 @@ class Compiler {
   explicit Compiler(const Yaml& keys) : keys_(keys) {}
 
   CompiledRule compile() && {
-    keys_.allow_keys({"ops",     "like",    "args",    "passes",         "covers",    "let",    "in",     "sizes",
-                      "window",  "out",     "outputs", "dtype",          "whole",     "reduce", "linear", "once",
-                      "random",  "samples", "aliases", "flops",          "steps",     "value",  "counts", "examples",
+    keys_.allow_keys({"ops",     "like",    "args",    "passes",         "covers",     "let",    "in",     "sizes",
+                      "window",  "out",     "outputs", "dtype",          "whole",      "reduce", "linear", "once",
+                      "random",  "samples", "aliases", "flops",          "steps",      "value",  "counts", "examples",
                       "density", "kernel",  "saves",   "backward_flops", "keeps_mask", "paired"});
     declare_arguments();
     read_patterns();

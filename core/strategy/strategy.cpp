@@ -21,7 +21,8 @@ bool covers(const FactorMap& map, const Decomposition& decomposition, const Stra
 }
 
 bool needs_form(const FactorMap& map, const Strategy& strategy) {
-  return std::ranges::any_of(strategy.splits, [&](const Split& split) { return needs_steps(map, strategy, split.dim); });
+  return std::ranges::any_of(strategy.splits,
+                             [&](const Split& split) { return needs_steps(map, strategy, split.dim); });
 }
 
 // The axes on reduced factors that `tensor` lacks.

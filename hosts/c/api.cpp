@@ -121,7 +121,8 @@ Sources sources_from(const Json& options) {
 }
 
 const Plan& whole_plan(const sw_plan* plan) {
-  if (given(plan, "plan")->is_stage) refuse("this is one stage of a plan; only the whole plan can be saved, explained or emitted");
+  if (given(plan, "plan")->is_stage)
+    refuse("this is one stage of a plan; only the whole plan can be saved, explained or emitted");
   return plan->found->best;
 }
 
@@ -288,9 +289,8 @@ sw_error* sw_plan_save(const sw_plan* plan, const char* path) {
 }
 
 sw_error* sw_plan_explain(const sw_plan* plan, const char* name, char** explanation) {
-  return hand_out_text(explanation, [&] {
-    return dump_json(json_of(explanation_of(whole_plan(plan), given(name, "name"))));
-  });
+  return hand_out_text(explanation,
+                       [&] { return dump_json(json_of(explanation_of(whole_plan(plan), given(name, "name")))); });
 }
 
 sw_error* sw_plan_report(const sw_plan* plan, const char* path) {

@@ -72,7 +72,8 @@ StagePrograms stage_programs(const Plan& plan, std::int32_t stage) {
   StagePrograms programs = programs_of(std::make_shared<Stage>(stage_of(plan, stage)));
   programs.inputs = names_of(bound, part.inputs);
   programs.outputs = names_of(bound, part.outputs);
-  for (const Crossing& crossing : part.received) programs.received.emplace_back(bound.name_of(crossing.tensor), crossing.from);
+  for (const Crossing& crossing : part.received)
+    programs.received.emplace_back(bound.name_of(crossing.tensor), crossing.from);
   return programs;
 }
 

@@ -101,7 +101,9 @@ struct Plan {
         })) {}
 
   Plan(const Plan& whole, int64_t stage)
-      : handle(made<sw_plan, sw_plan_free>([&](sw_plan** out) { return sw_plan_stage(whole.handle.get(), stage, out); })) {}
+      : handle(
+            made<sw_plan, sw_plan_free>([&](sw_plan** out) { return sw_plan_stage(whole.handle.get(), stage, out); })) {
+  }
 
   template <auto Read>
   nb::object read() const {

@@ -47,8 +47,7 @@ std::vector<Succession> successions_of(const BoundGraph& bound, const RankProgra
   std::vector<Succession> all;
   all.reserve(bound.carried.size());
   for (const auto& [output, input] : bound.carried)
-    all.push_back(
-        {program.inputs[place(bound.inputs, input)], program.outputs[place(bound.outputs, output)]});
+    all.push_back({program.inputs[place(bound.inputs, input)], program.outputs[place(bound.outputs, output)]});
   return all;
 }
 

@@ -19,7 +19,8 @@ struct StageMemory {
   std::int64_t weight_bytes = 0;
   std::int64_t optimizer_bytes = 0;
   std::int64_t peak_bytes = 0;  // With one microbatch in flight.
-  // For each microbatch: from its forward pass to its backward one, and from then until its weights' gradients are made.
+  // For each microbatch: from its forward pass to its backward one, and from then until its weights' gradients are
+  // made.
   std::int64_t kept_bytes = 0;
   std::int64_t deferred_bytes = 0;
 

@@ -24,9 +24,8 @@ class Inquiry {
         bytes_(space.bytes(site, chosen)),
         near_(solver::nearest(space.problem(), space.variables_of(site), kVariablesFreed)),
         // The solver's count is below the true peak, so it gets as much room as the plan truly has.
-        limit_(
-            solver::peak_usage(space.problem(), chosen) +
-            std::max<std::int64_t>(plan.request.memory_limit() - plan.whole.estimate.memory.peak_bytes, 0)) {}
+        limit_(solver::peak_usage(space.problem(), chosen) +
+               std::max<std::int64_t>(plan.request.memory_limit() - plan.whole.estimate.memory.peak_bytes, 0)) {}
 
   Reason conclude() && {
     Reason reason;

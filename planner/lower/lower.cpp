@@ -15,8 +15,7 @@ class Lowering {
         current_(bound.types.size(), kAbsent) {}
 
   Program lower() && {
-    for (const TensorId input : bound_.inputs)
-      program_.inputs.push_back(load(input, assignment_.held[input][0]));
+    for (const TensorId input : bound_.inputs) program_.inputs.push_back(load(input, assignment_.held[input][0]));
     for (const TensorId input : bound_.inputs) name(input);
     for (; moment_ < bound_.nodes.size(); ++moment_) compute();
     moment_ = std::max(moment_ - 1, 0);

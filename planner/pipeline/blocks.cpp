@@ -15,7 +15,8 @@ std::vector<bool> find_anchored(const Task& task, const ById<TensorId, bool>& is
   std::vector<bool> is_anchored;
   for (const BoundNode& node : graph.nodes) {
     const FactorMap& map = graph.binding_of(node).map;
-    const bool reads_anchor = std::ranges::any_of(node.inputs, [&](TensorId id) { return id != kAbsent && anchors[id]; });
+    const bool reads_anchor =
+        std::ranges::any_of(node.inputs, [&](TensorId id) { return id != kAbsent && anchors[id]; });
     // A call that no rule covers may draw random numbers too.
     const bool is_repeatable = !map.is_random && map.caveat.empty();
     is_anchored.push_back(!is_weight[node.first_output()] &&

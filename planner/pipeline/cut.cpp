@@ -50,8 +50,8 @@ std::vector<std::int32_t> cut_stages(const Task& task, const std::vector<Block>&
   const bool is_pinned = !task.pipelining.pins.empty();
   const auto count = static_cast<std::int32_t>(blocks.size());
   if (stages > count && !is_pinned) {
-    refuse("pp and virtual_stages make {} stages, and the model has only {} layers and other parts to give them", stages,
-           count);
+    refuse("pp and virtual_stages make {} stages, and the model has only {} layers and other parts to give them",
+           stages, count);
   }
   const auto [before, crossing] = loads_of(task, blocks, balance);
   const double unit = std::max(before.back() / stages + std::ranges::max(crossing), 1e-300);

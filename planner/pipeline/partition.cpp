@@ -66,7 +66,8 @@ class Partitioner {
   void run(std::int32_t stage, std::int32_t node) {
     if (std::exchange(node_seen_by_[node], stage) == stage) return;
     found_[stage].nodes.push_back(node);
-    std::ranges::copy_if(graph_.nodes[node].inputs, std::back_inserter(wanted_), [](TensorId id) { return id != kAbsent; });
+    std::ranges::copy_if(graph_.nodes[node].inputs, std::back_inserter(wanted_),
+                         [](TensorId id) { return id != kAbsent; });
   }
 
   void provide_wanted(std::int32_t stage) {
@@ -86,7 +87,8 @@ class Partitioner {
   }
 
   bool gives_gradient(std::int32_t stage, TensorId id) const {
-    return task_.load && task_.load->has_gradient(id) && std::ranges::any_of(task_.uses[id].readers, [&](Socket reader) {
+    return task_.load && task_.load->has_gradient(id) &&
+           std::ranges::any_of(task_.uses[id].readers, [&](Socket reader) {
              return stage_of(reader.node) == stage && task_.load->nodes[reader.node].goes_back();
            });
   }
@@ -174,7 +176,8 @@ Layout crossing_gradient(const Task& whole, const Assignment& layouts, TensorId 
 
 }  // namespace
 
-Partition partition_at(const Task& task, const std::vector<bool>& is_anchored, const std::vector<std::int32_t>& starts) {
+Partition partition_at(const Task& task, const std::vector<bool>& is_anchored,
+                       const std::vector<std::int32_t>& starts) {
   return Partitioner(task, is_anchored, starts).partition();
 }
 

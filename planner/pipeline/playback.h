@@ -23,7 +23,7 @@ struct StageFigures {
 };
 
 struct PipelineFigures {
-  Timing timing;  // The mean over the ranks, with a bubble that makes up the step's time.
+  Timing timing;                     // The mean over the ranks, with a bubble that makes up the step's time.
   std::vector<double> busy_seconds;  // By rank.
   std::vector<std::int64_t> peak_bytes;
 };

@@ -49,7 +49,8 @@ std::vector<std::vector<Turn>> turns_of(Schedule schedule, std::int32_t ranks, s
     const std::vector<Turn> backward = turns_one_way(Pass::backward, rank, ranks, virtual_stages, microbatches);
     // Each backward turn comes so many after its forward one, and its weights' so many after that.
     const std::int64_t warm_up = (virtual_stages - 1) * longest_round + depth * (ranks - 1 - rank);
-    const std::int64_t delay = is_2p ? std::int64_t{2} * ranks * rank / std::max(ranks - 1, 1) : rank, count = std::ssize(forward);
+    const std::int64_t delay = is_2p ? std::int64_t{2} * ranks * rank / std::max(ranks - 1, 1) : rank,
+                       count = std::ssize(forward);
     for (std::int64_t i = 0; i < count + warm_up + delay; ++i) {
       const auto has = [&](std::int64_t index) { return index >= 0 && index < count; };
       if (has(i)) all[rank].push_back(forward[i]);

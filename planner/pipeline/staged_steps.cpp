@@ -8,8 +8,8 @@ namespace {
 std::size_t look_of(const Task& task, const Assignment& layouts, std::int32_t index) {
   const BoundNode& node = task.graph.nodes[index];
   const NodeTraining& own = task.load->nodes[index];
-  std::size_t look = absl::HashOf(node.binding, layouts.strategies[index], layouts.equal_gradients[index], own.gradients,
-                                  own.layer == kAbsent);
+  std::size_t look = absl::HashOf(node.binding, layouts.strategies[index], layouts.equal_gradients[index],
+                                  own.gradients, own.layer == kAbsent);
   for (const auto* ids : {&node.inputs, &node.outputs}) {
     for (const TensorId id : *ids) {
       if (id == kAbsent) continue;
@@ -52,7 +52,8 @@ std::vector<std::size_t> StagedSteps::signature_of(const StagePart& part) const 
   for (const std::int32_t node : part.nodes) {
     const NodeTraining& own = task_.load->nodes[node];
     const NodeTraining& last = before ? *before : own;
-    signature.push_back(looks_[node] + (own.unit != last.unit) + 2 * (own.bucket != last.bucket) + 4 * (own.layer != last.layer));
+    signature.push_back(looks_[node] + (own.unit != last.unit) + 2 * (own.bucket != last.bucket) +
+                        4 * (own.layer != last.layer));
     before = &own;
   }
   for (const Crossing& crossing : part.received)
@@ -78,7 +79,8 @@ std::vector<std::int32_t> StagedSteps::likenesses(const Partition& partition) {
   const std::vector<Kind*>& kinds = kinds_of(partition);
   std::vector<std::int32_t> firsts;
   firsts.reserve(kinds.size());
-  for (const Kind* kind : kinds) firsts.push_back(static_cast<std::int32_t>(std::ranges::find(kinds, kind) - kinds.begin()));
+  for (const Kind* kind : kinds)
+    firsts.push_back(static_cast<std::int32_t>(std::ranges::find(kinds, kind) - kinds.begin()));
   return firsts;
 }
 
@@ -89,7 +91,8 @@ PipelineFigures StagedSteps::run(const Partition& partition, const StepOptions& 
     auto known = std::ranges::find(kind->tried, own, [](const auto& each) { return each.first; });
     if (known == kind->tried.end()) {
       const StepProgram program = kind->lowering.lower(outline_step(kind->task, kind->held, own));
-      known = kind->tried.insert(known, {own, {simulate_stage(kind->task, program), stage_memory(kind->task, program)}});
+      known =
+          kind->tried.insert(known, {own, {simulate_stage(kind->task, program), stage_memory(kind->task, program)}});
     }
     stages.push_back(known->second);
   }
@@ -100,7 +103,8 @@ PipelineFigures StagedSteps::run(const Partition& partition, const StepOptions& 
 
 double crossing_bytes(const Task& whole, const Assignment& layouts, TensorId tensor) {
   const TensorType& type = whole.graph.types[tensor];
-  return static_cast<double>(bytes_of({type.dtype, local_shape(crossing_layout(whole, layouts, tensor), type.shape, 0)}));
+  return static_cast<double>(
+      bytes_of({type.dtype, local_shape(crossing_layout(whole, layouts, tensor), type.shape, 0)}));
 }
 
 std::vector<double> tied_bytes(const Task& whole, const Assignment& layouts, const Partition& partition) {
@@ -108,7 +112,8 @@ std::vector<double> tied_bytes(const Task& whole, const Assignment& layouts, con
   std::map<TensorId, std::set<std::size_t>> holders;
   for (std::size_t stage = 0; stage < partition.size(); ++stage) {
     for (const TensorId id : partition[stage].stored) {
-      if (whole.load->tensors[id].trained && whole.uses[id].readers.size() > 1) holders[id].insert(stage % bytes.size());
+      if (whole.load->tensors[id].trained && whole.uses[id].readers.size() > 1)
+        holders[id].insert(stage % bytes.size());
     }
   }
   for (const auto& [id, ranks] : holders) {

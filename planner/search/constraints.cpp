@@ -67,7 +67,9 @@ void Narrowing::node(std::int32_t node, const Constraints& constraints) {
 void Narrowing::layouts(ChoicesId& choices, const Constraints& constraints) {
   LayoutTable& table = candidates_.layouts();
   choices = memoised(choices_, {choices, constraints}, [&] {
-    const auto breach_at = [&](std::int32_t choice) { return breach_of(table.chosen(choices, choice).splits, constraints); };
+    const auto breach_at = [&](std::int32_t choice) {
+      return breach_of(table.chosen(choices, choice).splits, constraints);
+    };
     return table.select(choices, least_breaching(table[choices].layouts.size(), breach_at));
   });
 }

@@ -14,15 +14,16 @@ struct Constraint {
 
   Axes axes;
   Need need = Need::any;
-  Splits on;   // If there are any, the only digits that they may cut.
-  Splits off;  // Digits that they may not cut.
+  Splits on;                // If there are any, the only digits that they may cut.
+  Splits off;               // Digits that they may not cut.
   bool are_paired = false;  // Of a call: it pairs exactly these axes, and nothing else is asked.
 
   bool operator==(const Constraint&) const = default;
 
   template <typename H>
   friend H AbslHashValue(H state, const Constraint& constraint) {
-    return H::combine(std::move(state), constraint.axes, constraint.need, constraint.on, constraint.off, constraint.are_paired);
+    return H::combine(std::move(state), constraint.axes, constraint.need, constraint.on, constraint.off,
+                      constraint.are_paired);
   }
 };
 

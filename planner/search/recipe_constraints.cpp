@@ -216,7 +216,9 @@ Candidates RecipeConstraints::narrowed(Candidates candidates, const RecipeAxes& 
         narrowing.layouts(choices, own);
       continue;
     }
-    const auto sharded_from = [&](std::int64_t level) { return on_weight(id, axes, zero >= level ? Need::all : Need::none); };
+    const auto sharded_from = [&](std::int64_t level) {
+      return on_weight(id, axes, zero >= level ? Need::all : Need::none);
+    };
     narrowing.layouts(held[0], sharded_from(3));
     if (candidates.storable[id] != kAbsent) narrowing.layouts(candidates.storable[id], sharded_from(3));
     if (!task_.load || !task_.load->tensors[id].trained) continue;

@@ -85,7 +85,10 @@ std::int32_t StepLowering::move_between(TensorId tensor, Place from, Place to) {
 }
 
 StepProgram StepLowering::lower(const StepProgram& outline) {
-  StepProgram program{.options = outline.options, .works = outline.works, .turning_window = outline.turning_window, .layouts = layouts_};
+  StepProgram program{.options = outline.options,
+                      .works = outline.works,
+                      .turning_window = outline.turning_window,
+                      .layouts = layouts_};
   program.values.reserve(outline.values.size() / 2);
   program.steps.reserve(outline.steps.size() / 2);
   std::vector<ValueId> renamed(outline.values.size(), kAbsent);

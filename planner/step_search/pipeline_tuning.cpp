@@ -51,7 +51,8 @@ class PipelineTuner {
                             : schedule == zero_bubble_2p || !choices_.admit({.schedule = schedule}))
         continue;
       if (given > 0 || schedule != interleaved) {
-        if (schedule == interleaved ? given > 1 || freedom_.schedule : given <= 1) all.emplace_back(schedule, std::max(given, 1));
+        if (schedule == interleaved ? given > 1 || freedom_.schedule : given <= 1)
+          all.emplace_back(schedule, std::max(given, 1));
         continue;
       }
       for (const std::int32_t count : {2, 3, 4, 6, 8, 12, 16}) {
@@ -59,7 +60,8 @@ class PipelineTuner {
           all.emplace_back(schedule, count);
       }
     }
-    if (all.empty()) refuse("no schedule that is allowed suits pp={} and the model's layers", trials_.task().pipelining.ranks);
+    if (all.empty())
+      refuse("no schedule that is allowed suits pp={} and the model's layers", trials_.task().pipelining.ranks);
     return all;
   }
 

@@ -34,7 +34,9 @@ std::vector<Value> values_of(std::optional<Value> Recipe::* key, const Recipe& g
 // What a rank holds of the weights and their state at the least.
 double least_resident_bytes(const Task& task, const RecipeAxes& axes, std::int64_t zero) {
   const Workload& load = *task.load;
-  const auto sharded_from = [&](std::int64_t level) { return zero >= level ? 1.0 / group_size(axes.data()) : 1.0 / group_size(axes.ep); };
+  const auto sharded_from = [&](std::int64_t level) {
+    return zero >= level ? 1.0 / group_size(axes.data()) : 1.0 / group_size(axes.ep);
+  };
   double bytes = 0;
   for (TensorId id{}; id < load.tensors.size(); ++id) {
     if (!load.tensors[id].trained || task.pins.contains(id)) continue;
@@ -108,7 +110,8 @@ std::vector<std::int64_t> StepSearch::zero_levels(const RecipeAxes& axes, const 
 StepFound StepSearch::likely_recipe(const RecipeAxes& axes, Recipe recipe) {
   constexpr double kMostResident = 0.6;  // Of the memory. The rest is for activations.
   const RecipeConstraints constraints(task_);
-  if (!recipe.sequence_parallel && may_split_sequence(task_, axes) && freedom_.choices.admit({.sequence_parallel = true}))
+  if (!recipe.sequence_parallel && may_split_sequence(task_, axes) &&
+      freedom_.choices.admit({.sequence_parallel = true}))
     recipe.sequence_parallel = true;
   // The least sharding that leaves room, since more repeats its collectives for each microbatch. Sharding the
   // optimiser's state costs no bytes. Without stages there may be only one microbatch, and then more is free too.
@@ -150,7 +153,8 @@ void StepSearch::try_recipes(const RecipeConstraints& constraints, const RecipeA
         if (solver_.is_over()) best.lower_bound_seconds = 0;
         continue;
       }
-      task_.log.debug("the recipe {},zero={},sequence_parallel={:d}", to_text(counts_of(task_, axes)), zero, sequence_parallel);
+      task_.log.debug("the recipe {},zero={},sequence_parallel={:d}", to_text(counts_of(task_, axes)), zero,
+                      sequence_parallel);
       const Candidates own = constraints.narrowed(candidates_, axes, zero, sequence_parallel);
       auto [layouts, bound] = solver_.fastest_layouts(own, Freedom{.buckets = true}.fastest());
       best.lower_bound_seconds = std::min(best.lower_bound_seconds, bound);

@@ -64,8 +64,8 @@ Trial Trials::run_stages(const std::shared_ptr<const Assignment>& layouts, const
   const PipelineFigures figures = staged_->run(partition, options);
   const Trial trial{layouts, options, figures.timing, {.bytes = std::ranges::max(figures.peak_bytes)}};
   task_.log.debug("{} microbatches, recompute={}, {} of {} stages: {} with a peak of {}", options.microbatches,
-                  name_of(options.recompute), name_of(options.schedule), partition.size(), seconds_text(trial.seconds()),
-                  bytes_text(trial.peak.bytes));
+                  name_of(options.recompute), name_of(options.schedule), partition.size(),
+                  seconds_text(trial.seconds()), bytes_text(trial.peak.bytes));
   return trial;
 }
 

@@ -120,7 +120,8 @@ std::vector<Recompute> recompute_levels(const Trials& trials, const Freedom& fre
   if (freedom.recompute) return {*freedom.recompute};
   std::vector<Recompute> levels;
   for (const Recompute level : {none, attention, selective, full}) {
-    if ((level != attention || trials.has_scores()) && freedom.choices.admit({.recompute = level})) levels.push_back(level);
+    if ((level != attention || trials.has_scores()) && freedom.choices.admit({.recompute = level}))
+      levels.push_back(level);
   }
   return levels;
 }

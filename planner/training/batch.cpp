@@ -158,7 +158,8 @@ bool couples_rows(const BoundGraph& bound, const Trace& batch) {
   for (std::size_t index = 0; index < bound.nodes.size(); ++index) {
     const BoundNode& node = bound.nodes[index];
     const bool has_rows = batch.nodes[index].has_value();
-    const bool reads_total = std::ranges::any_of(node.inputs, [&](TensorId id) { return id != kAbsent && is_total[id]; });
+    const bool reads_total =
+        std::ranges::any_of(node.inputs, [&](TensorId id) { return id != kAbsent && is_total[id]; });
     if (has_rows && reads_total) return true;
     for (const TensorId id : node.outputs) {
       if (id != kAbsent) is_total[id] = reads_total || (has_rows && !batch.tensors[id]);

@@ -158,7 +158,8 @@ void fill_buckets(Workload& load, const BoundGraph& bound, const Layers& repeate
 
 }  // namespace
 
-Layers repeated_layers(const BoundGraph& bound, const std::vector<std::int32_t>& nodes, const std::vector<double>& live) {
+Layers repeated_layers(const BoundGraph& bound, const std::vector<std::int32_t>& nodes,
+                       const std::vector<double>& live) {
   constexpr std::int64_t kLeastShare = 16;  // A stack has at least this part of the graph.
   std::vector<std::int32_t> calls;
   calls.reserve(nodes.size());

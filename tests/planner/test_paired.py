@@ -4,12 +4,11 @@ import json
 from dataclasses import replace
 
 import pytest
+import shardwright
 from compare import compare
 from harness import Refused, parse
 from networks import perceptron, plan, saved
 from transformer import Transformer
-
-import shardwright
 
 LONG = Transformer(layers=2, hidden=256, heads=2, kv_heads=1, ffn=512, vocab=64, batch=1, seq=131072)
 PLAIN = "zero=0,microbatch=1,recompute=none"
@@ -92,7 +91,9 @@ def test_experts_that_do_not_divide_are_refused(recipe, cause):
         shardwright.plan(mixture(tokens=48), recipe=recipe, train=True)
 
 
-@pytest.mark.parametrize(("recipe", "cause"), [("dp=2,ep=2", "needs experts"), ("cp=3", "does not divide the inputs' seq")])
+@pytest.mark.parametrize(
+    ("recipe", "cause"), [("dp=2,ep=2", "needs experts"), ("cp=3", "does not divide the inputs' seq")]
+)
 def test_a_model_without_experts_or_such_a_sequence_is_refused(tmp_path, recipe, cause):
     with pytest.raises(Refused, match=cause):
         plan(saved(replace(LONG, batch=2).model(), tmp_path / "model.onnx"), "--train", "--recipe", recipe)

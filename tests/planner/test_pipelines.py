@@ -5,11 +5,10 @@ import json
 from dataclasses import replace
 
 import pytest
+import shardwright as package
 from harness import Refused, parse, shardwright
 from networks import cluster_file, perceptron, plan, saved
 from transformer import Transformer
-
-import shardwright as package
 
 LAYERS = Transformer(layers=8, hidden=512, heads=4, kv_heads=4, ffn=2048, vocab=8, batch=16, seq=64)
 PLAIN = "zero=0,microbatch=1,recompute=none"
@@ -32,14 +31,18 @@ def run_schedule(turns, stages):
             return stage == 0 or (stage - 1, microbatch, phase) in done
         if phase == "weights":
             return (stage, microbatch, "backward") in done
-        return (stage, microbatch, "forward") in done and (stage == stages - 1 or (stage + 1, microbatch, phase) in done)
+        return (stage, microbatch, "forward") in done and (
+            stage == stages - 1 or (stage + 1, microbatch, phase) in done
+        )
 
     while ready := [own for own in queues if own and is_ready(*own[0])]:
         done.update(own.pop(0) for own in ready)
     return done
 
 
-@pytest.mark.parametrize(("name", "virtual"), [("1f1b", 1), ("zb-1p", 1), ("zb-2p", 1), ("interleaved", 2), ("interleaved", 3)])
+@pytest.mark.parametrize(
+    ("name", "virtual"), [("1f1b", 1), ("zb-1p", 1), ("zb-2p", 1), ("interleaved", 2), ("interleaved", 3)]
+)
 def test_a_schedule_runs_every_turn_once_for_any_count_of_microbatches(name, virtual):
     phases = ["forward", "backward"] + ["weights"] * name.startswith("zb")
     for ranks, microbatches in itertools.product(range(1, 7), range(1, 20)):
@@ -107,7 +110,11 @@ def test_a_tensor_goes_straight_to_each_stage_that_reads_it(tmp_path):
     assert [each["from"] for each in stages[2]["receives"]] == [0, 1]
 
     program = whole.stage(2).step()
-    taken = [program["values"][step["operands"][0]] for step in program["steps"] if step["action"] == "load" and step["operands"]]
+    taken = [
+        program["values"][step["operands"][0]]
+        for step in program["steps"]
+        if step["action"] == "load" and step["operands"]
+    ]
     handed_back = [value["tensor"] for value in taken if value["content"] == "gradient"]
     assert handed_back == [each["tensor"] for each in stages[2]["receives"]]
     with pytest.raises(package.Refusal, match="no stage 3"):
@@ -117,10 +124,14 @@ def test_a_tensor_goes_straight_to_each_stage_that_reads_it(tmp_path):
 
 
 def test_a_stage_has_no_bucket_in_flight_while_other_microbatches_run(tmp_path):
-    whole = package.plan(saved(LAYERS.model(), tmp_path / "model.onnx"), recipe="dp=2,pp=2,zero=3,microbatch=1", train=True)
+    whole = package.plan(
+        saved(LAYERS.model(), tmp_path / "model.onnx"), recipe="dp=2,pp=2,zero=3,microbatch=1", train=True
+    )
     steps = whole.stage(0).step()["steps"]
     forward = steps[: next(i for i, step in enumerate(steps) if step["action"] == "load" and step["operands"])]
-    started, awaited = ({step["bucket"] for step in forward if step["action"] == action} for action in ("start", "wait"))
+    started, awaited = (
+        {step["bucket"] for step in forward if step["action"] == action} for action in ("start", "wait")
+    )
     assert started
     assert started == awaited
 
@@ -169,7 +180,9 @@ def test_a_stored_pipeline_opens_whole_and_is_explained(tmp_path, options):
     model, file = saved(LAYERS.model(), tmp_path / "model.onnx"), tmp_path / "plan.json"
     made = plan(model, *options, "-o", file, "--report", tmp_path / "report.html")
     read = plan(model, "--from", file)
-    assert [read[key] for key in ("pipeline", "seconds", "peak_bytes")] == [made[key] for key in ("pipeline", "seconds", "peak_bytes")]
+    assert [read[key] for key in ("pipeline", "seconds", "peak_bytes")] == [
+        made[key] for key in ("pipeline", "seconds", "peak_bytes")
+    ]
     assert json.loads(shardwright("explain", file, "--json"))["pipeline"] == made["pipeline"]
     assert "Copy's peak" in shardwright("explain", file)
     assert "copies of the mesh" in (tmp_path / "report.html").read_text()
@@ -196,7 +209,9 @@ def test_stages_that_cannot_be_are_refused(tmp_path, recipe, cause):
 
 
 def test_a_node_that_couples_fixed_microbatches_is_named(tmp_path):
-    model = parse("g (float[8,16] x) => (float[8,16] y) { a = MatMul(x, w0)  b = Softmax <axis = 0> (a)  y = MatMul(b, w1) }")
+    model = parse(
+        "g (float[8,16] x) => (float[8,16] y) { a = MatMul(x, w0)  b = Softmax <axis = 0> (a)  y = MatMul(b, w1) }"
+    )
     model.graph.initializer.extend(perceptron(8, 16, 2).graph.initializer)
     path = saved(model, tmp_path / "model.onnx")
     assert plan(path, "--train", "--recipe", "pp=2,microbatch=2")["training"]["coupling_nodes"] == [1]
