@@ -11,7 +11,7 @@ namespace {
 // A ring's kernel knows where its shards lie, so it needs no steps for either factor.
 bool needs_steps(const FactorMap& map, const Strategy& strategy, FactorId factor) {
   const bool is_ring = strategy.paired && map.pairing->kind == Pairing::Kind::ring;
-  return map.has_decomposition(factor) && factor != strategy.paired && !(is_ring && factor == map.pairing->leader);
+  return map.has_decomposition(factor) && factor != strategy.paired && (!is_ring || factor != map.pairing->leader);
 }
 
 bool covers(const FactorMap& map, const Decomposition& decomposition, const Strategy& strategy) {
