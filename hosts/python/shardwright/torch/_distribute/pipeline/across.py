@@ -1,7 +1,7 @@
 """Has PyTorch's tools that look at all of a model's weights look across the stages, since a rank lists only its own.
 
-They have no hooks for that, so a few of their functions are wrapped, once a model has stages. Tensors and models without
-stages take the usual path. A recipe takes all of the job's ranks, so the collectives here do too.
+They have no hooks for that, so a few of their functions are wrapped, once a model has stages. Other tensors and models
+take the usual path. A recipe takes all of the job's ranks, so the collectives here do too.
 """
 
 import functools
