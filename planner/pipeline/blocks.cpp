@@ -35,7 +35,8 @@ class BlockFinder {
         graph_(task.graph),
         is_weight_(find_weights(graph_)),
         is_anchored_(find_anchored(task, is_weight_)),
-        live_(graph_.nodes.size() + 1) {
+        live_(graph_.nodes.size() + 1),
+        counted_in_(task.uses.size()) {
     for (std::int32_t node = 0; node < graph_.nodes.size(); ++node) {
       if (is_anchored_[node]) anchored_.push_back(node);
     }
@@ -118,18 +119,24 @@ class BlockFinder {
     for (auto node = static_cast<std::int32_t>(nodes.begin); node < nodes.end; ++node) {
       if (!is_anchored_[node]) continue;
       block.seconds += seconds_of(node);
-      for (const TensorId id : graph_.nodes[node].inputs) add_parameters(block, id);
+      add_parameters(block, node);
     }
   }
 
-  void add_parameters(Block& block, TensorId id) const {
-    if (id == kAbsent || !is_weight_[id] || std::ranges::count(block.parameters, id) > 0) return;
-    if (const std::int32_t producer = task_.uses[id].producer.node; producer != kAbsent) {
-      for (const TensorId source : graph_.nodes[producer].inputs) add_parameters(block, source);
-      return;
+  // Those that the node reads, or that the weights which it reads are made from.
+  void add_parameters(Block& block, std::int32_t node) {
+    for (std::vector<TensorId> open = graph_.nodes[node].inputs; !open.empty();) {
+      const TensorId id = open.back();
+      open.pop_back();
+      if (id == kAbsent || !is_weight_[id] || std::exchange(counted_in_[id], blocks_.size()) == blocks_.size())
+        continue;
+      if (const std::int32_t producer = task_.uses[id].producer.node; producer != kAbsent) {
+        std::ranges::copy(graph_.nodes[producer].inputs, std::back_inserter(open));
+        continue;
+      }
+      block.parameters.push_back(id);
+      block.weight_bytes += static_cast<double>(bytes_of(graph_.types[id]));
     }
-    block.parameters.push_back(id);
-    block.weight_bytes += static_cast<double>(bytes_of(graph_.types[id]));
   }
 
   // A backward pass takes about twice the forward one.
@@ -148,7 +155,8 @@ class BlockFinder {
   ById<TensorId, bool> is_weight_;
   std::vector<bool> is_anchored_;
   std::vector<std::int32_t> anchored_;
-  std::vector<double> live_;  // By border: the place before a node, and that after the last.
+  std::vector<double> live_;                // By border: the place before a node, and that after the last.
+  ById<TensorId, std::size_t> counted_in_;  // The last block to read each weight, counted from 1.
   std::vector<bool> is_closed_;
   std::map<std::int32_t, double> seconds_;  // By binding.
   std::vector<Block> blocks_;

@@ -216,3 +216,12 @@ def test_a_node_that_couples_fixed_microbatches_is_named(tmp_path):
     path = saved(model, tmp_path / "model.onnx")
     assert plan(path, "--train", "--recipe", "pp=2,microbatch=2")["training"]["coupling_nodes"] == [1]
     assert plan(path, "--train", "--recipe", "pp=2")["training"]["microbatches"] == 1
+
+
+def test_a_weight_that_is_reached_in_many_ways_is_counted_once(tmp_path):
+    chain = " ".join(f"v{i + 1} = Add(v{i}, v{i})" for i in range(60))
+    body = f"v0 = Neg(w1) {chain} a = MatMul(x, w0) y = MatMul(a, v60)"
+    model = parse(f"g (float[8,16] x) => (float[8,16] y) {{ {body} }}")
+    model.graph.initializer.extend(perceptron(8, 16, 2).graph.initializer)
+    stages = plan(saved(model, tmp_path / "model.onnx"), "--recipe", "pp=2")["pipeline"]["stages"]
+    assert [stage["weights"] for stage in stages] == [["w0"], ["w1"]]
