@@ -18,7 +18,7 @@
 #include "cli/tile.h"
 #include "core/support/refusal.h"
 #include "core/support/text.h"
-#include "hosts/onnx/emit.h"
+#include "hosts/readers/read_model.h"
 #include "planner/graph/order.h"
 
 namespace shardwright::cli {
@@ -53,7 +53,7 @@ void send_log(LogLevel level, const std::string& message) {
   spdlog::log(level == LogLevel::debug ? spdlog::level::debug : spdlog::level::warn, "{}", message);
 }
 
-MeshSearch search(const CommonOptions& common, const PlanOptions& options, const onnx::Model& model,
+MeshSearch search(const CommonOptions& common, const PlanOptions& options, const ModelFile& model,
                   const Registry& registry) {
   Job job{.devices = options.devices};
   if (!options.mesh.empty()) job.mesh = Mesh::parse(options.mesh);
@@ -61,10 +61,11 @@ MeshSearch search(const CommonOptions& common, const PlanOptions& options, const
   if (!job.mesh && !job.devices && !options.recipe && !job.from)
     refuse("give a --mesh such as dp=2,tp=4, a number of --devices, a --recipe, or a plan --from a file");
   job.request = request_from(common, options);
-  job.request.overhead = onnx::overhead_of(model);
+  job.request.overhead = overhead_of(model);
   job.request.log = {send_log};
   job.request.may_stage = true;
   if (!options.emit.empty()) job.request.choices.values["virtual_stages"] = {1};  // No others can be emitted.
+  model.constrain(job, registry);
   SearchMonitor monitor;
   job.request.solver = monitor.options(options.seconds);
   return run_job(job, model.graph(), options.model.path, registry);
@@ -73,9 +74,10 @@ MeshSearch search(const CommonOptions& common, const PlanOptions& options, const
 }  // namespace
 
 int plan(const CommonOptions& common, const PlanOptions& options) {
-  auto reading = std::async(std::launch::async, [&] { return onnx::Model::read(options.model.path); });
+  auto reading = std::async(std::launch::async, [&] { return read_model(options.model.path); });
   const Registry registry = common.load_registry();
-  const onnx::Model model = reading.get();
+  const std::shared_ptr<const ModelFile> file = reading.get();
+  const ModelFile& model = *file;
   spdlog::debug("{} operators have a rule, and the model has {} nodes", registry.entries().size(),
                 model.graph().nodes.size());
   check_outputs(common, options, model);

@@ -5,8 +5,8 @@
 #include "api/report/report.h"
 #include "core/support/refusal.h"
 #include "core/support/yaml_file.h"
-#include "hosts/onnx/emit.h"
-#include "hosts/onnx/emit_plan.h"
+#include "hosts/common/emit.h"
+#include "hosts/common/emit_plan.h"
 #include "planner/stages.h"
 
 namespace shardwright::cli {
@@ -22,7 +22,7 @@ void check_output(const fs::path& path, const std::vector<fs::path>& inputs, con
   if (path.empty()) return;
   refuse_overwriting(path, inputs);
   const fs::path folder = resolved(path).parent_path();
-  if (are_same(path, programs) || (are_same(folder, programs) && onnx::is_reserved_name(path.filename().string())))
+  if (are_same(path, programs) || (are_same(folder, programs) && is_reserved_name(path.filename().string())))
     refuse("writing {} would overwrite the programs", path.string());
   if (!are_same(folder, programs) && !fs::is_directory(folder))
     refuse("cannot write {}: there is no folder {}", path.string(), folder.string());
@@ -38,7 +38,7 @@ std::string steps_text(const Plan& plan) {
 
 }  // namespace
 
-void check_outputs(const CommonOptions& common, const PlanOptions& options, const onnx::Model& model) {
+void check_outputs(const CommonOptions& common, const PlanOptions& options, const ModelFile& model) {
   std::vector<fs::path> inputs = model.files();
   inputs.emplace_back(common.cluster);
   for (const auto* paths : {&common.sources.rules, &common.sources.plugins})
@@ -55,9 +55,9 @@ void check_outputs(const CommonOptions& common, const PlanOptions& options, cons
   if (!options.step.empty() && !options.train && options.from.empty()) refuse("--step needs --train");
 }
 
-void write_outputs(const PlanOptions& options, const onnx::Model& model, const Plan& plan) {
+void write_outputs(const PlanOptions& options, const ModelFile& model, const Plan& plan) {
   // Files are staged before the programs replace earlier ones, unless the programs' folder is new and may hold them.
-  const auto emit = [&] { onnx::emit_plan(model, plan, options.emit); };
+  const auto emit = [&] { emit_plan(model, plan, options.emit); };
   const auto is_in_new_folder = [](const fs::path& path) {
     return !path.empty() && !fs::exists(resolved(path).parent_path());
   };

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "cli/commands.h"
-#include "hosts/onnx/model.h"
+#include "hosts/common/model_file.h"
 #include "planner/plan.h"
 
 namespace shardwright::cli {
 
 // Before any search. Refuses outputs that have no folder, or that would replace an input or one another.
-void check_outputs(const CommonOptions& common, const PlanOptions& options, const onnx::Model& model);
+void check_outputs(const CommonOptions& common, const PlanOptions& options, const ModelFile& model);
 
-void write_outputs(const PlanOptions& options, const onnx::Model& model, const Plan& plan);
+void write_outputs(const PlanOptions& options, const ModelFile& model, const Plan& plan);
 
 }  // namespace shardwright::cli

@@ -6,7 +6,7 @@
 #include "cli/list_options.h"
 #include "cli/output.h"
 #include "core/support/refusal.h"
-#include "hosts/onnx/model.h"
+#include "hosts/readers/read_model.h"
 #include "planner/graph/names.h"
 
 namespace shardwright::cli {
@@ -37,8 +37,8 @@ const char* role_text(const Graph& graph, TensorId id) {
 
 int tensors(const CommonOptions& common, const ModelOptions& options) {
   const Registry registry = common.load_registry();
-  const onnx::Model model = onnx::Model::read(options.path);
-  const Graph& graph = model.graph();
+  const auto model = read_model(options.path);
+  const Graph& graph = model->graph();
   const Dims dims = parse_dims(options.dims);
   std::optional<BoundGraph> bound;
   try {

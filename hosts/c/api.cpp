@@ -17,8 +17,8 @@
 #include "api/summary/plan_table.h"
 #include "api/summary/summary.h"
 #include "core/support/refusal.h"
-#include "hosts/onnx/emit.h"
-#include "hosts/onnx/emit_plan.h"
+#include "hosts/common/emit_plan.h"
+#include "hosts/readers/read_model.h"
 #include "planner/stages.h"
 
 using namespace shardwright;
@@ -38,13 +38,13 @@ struct sw_engine {
 struct sw_graph {
   mutable std::mutex mutex;  // Guards the draft.
   GraphDraft draft;
-  std::optional<onnx::Model> model;
+  std::shared_ptr<const ModelFile> model;
   std::string path;
 };
 
 struct sw_plan {
   std::shared_ptr<const Registry> registry;  // The plan's factor maps call into its plugins.
-  std::optional<onnx::Model> model;
+  std::shared_ptr<const ModelFile> model;
   std::string path;
   std::shared_ptr<const Graph> built;
   std::optional<MeshSearch> found;
@@ -194,7 +194,7 @@ sw_error* sw_graph_read_onnx(const char* path, sw_graph** graph) {
   return hand_out(graph, [&] {
     auto made = std::make_unique<sw_graph>();
     made->path = given(path, "path");
-    made->model = onnx::Model::read(path);
+    made->model = read_model(path);
     return made;
   });
 }
@@ -211,7 +211,8 @@ sw_error* sw_plan_new(const sw_engine* engine, const sw_graph* graph, const char
     if (proceed) job.request.solver.proceed = [=](const solver::Progress&) { return proceed(user) != 0; };
     auto made = std::make_unique<sw_plan>(sw_plan{engine->registry, graph->model, graph->path});
     if (made->model) {
-      job.request.overhead = onnx::overhead_of(*made->model);
+      job.request.overhead = overhead_of(*made->model);
+      made->model->constrain(job, *made->registry);
     } else {
       const std::scoped_lock lock(graph->mutex);
       made->built = std::make_shared<const Graph>(graph->draft.graph());
@@ -299,8 +300,8 @@ sw_error* sw_plan_report(const sw_plan* plan, const char* path) {
 
 sw_error* sw_plan_emit(const sw_plan* plan, const char* folder) {
   return guarded([&] {
-    if (!given(plan, "plan")->model) refuse("only the plan of an ONNX model can be emitted; read each rank's program");
-    onnx::emit_plan(*plan->model, whole_plan(plan), given(folder, "folder"));
+    if (!given(plan, "plan")->model) refuse("only the plan of a model file can be emitted; read each rank's program");
+    emit_plan(*plan->model, whole_plan(plan), given(folder, "folder"));
   });
 }
 

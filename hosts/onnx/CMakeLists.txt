@@ -6,7 +6,7 @@ add_custom_command(
   COMMAND protobuf::protoc --cpp_out=${PROJECT_BINARY_DIR} -I${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/schema.proto
   DEPENDS schema.proto)
 
-shardwright_library(onnx USES shardwright_api absl::flat_hash_set absl::function_ref)
+shardwright_library(onnx USES shardwright_common absl::flat_hash_set absl::function_ref)
 target_sources(shardwright_onnx PRIVATE ${schema}.cc)
 target_include_directories(shardwright_onnx SYSTEM PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(shardwright_onnx PRIVATE nlohmann_json::nlohmann_json protobuf::libprotobuf-lite)

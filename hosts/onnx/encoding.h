@@ -5,13 +5,10 @@
 #include <string_view>
 
 #include "core/tensor/call.h"
+#include "hosts/common/raw_data.h"
 #include "hosts/onnx/schema.pb.h"
 
 namespace shardwright::onnx {
-
-// `bytes` is in the form of raw data: little-endian and row-major.
-Literal decode(const TensorType& type, std::string_view bytes);
-std::string encode(const Literal& literal);
 
 // Refuses an unknown dtype, and a shape past the limits.
 TensorType type_of(const proto::Tensor& tensor);

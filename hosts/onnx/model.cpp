@@ -6,20 +6,17 @@
 #include <absl/container/flat_hash_map.h>
 #include <fmt/format.h>
 
-#include "core/support/limits.h"
 #include "core/support/refusal.h"
 #include "core/support/text.h"
 #include "hosts/onnx/control.h"
 #include "hosts/onnx/encoding.h"
 #include "hosts/onnx/functions.h"
 #include "hosts/onnx/module_path.h"
+#include "hosts/onnx/rank_model.h"
 #include "hosts/onnx/source.h"
 
 namespace shardwright::onnx {
 namespace {
-
-// Floats matter to a plan only as scalars and scale factors; longer ones are weights.
-constexpr std::int64_t kMaxFloatLiteralElements = 64;
 
 // Initializers need not be inputs from this version of the format on.
 constexpr std::int64_t kLeastIrVersion = 4;
@@ -30,11 +27,6 @@ constexpr std::int64_t kChosenOpsetIrVersion = 10;
 template <typename Work>
 decltype(auto) at_tensor(const std::string& name, const Work& work) {
   return at_place([&] { return "tensor " + in_quotes(name); }, work);
-}
-
-bool fits_literal(const TensorType& type) {
-  if (is_float(type.dtype)) return elements(type.shape) <= kMaxFloatLiteralElements;
-  return (is_integer(type.dtype) || type.dtype == DType::boolean) && elements(type.shape) <= kMaxLiteralElements;
 }
 
 // Leaves `tensor` as it is unless the declaration has a dtype and a rank.
@@ -300,5 +292,12 @@ Model Model::read(const std::filesystem::path& path) {
 const Graph& Model::graph() const { return source_->graph; }
 
 std::vector<std::filesystem::path> Model::files() const { return source_->storage.files(); }
+
+Overhead Model::overhead(const RankProgram& program) const { return rank_overhead(*source_, program); }
+
+std::optional<std::string> Model::write_rank(const Mesh& mesh, Rank rank, const RankProgram& program,
+                                             const std::filesystem::path& path) const {
+  return write_rank_model(*source_, mesh, rank, program, path);
+}
 
 }  // namespace shardwright::onnx

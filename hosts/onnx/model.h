@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "planner/graph/graph.h"
+#include "hosts/common/model_file.h"
 
 namespace shardwright::onnx {
 
@@ -14,18 +14,18 @@ struct Source;
 //
 //   const Model model = Model::read("model.onnx");
 //   emit_plan(model, plan, "programs");  // With a plan made for model.graph().
-class Model {
+class Model : public ModelFile {
  public:
   static Model read(const std::filesystem::path& path);
 
   // With the model's own functions inlined, and its Constant nodes as stored tensors.
-  const Graph& graph() const;
+  const Graph& graph() const override;
 
-  // Its own, and those of its external data.
-  std::vector<std::filesystem::path> files() const;
-
-  // For the writer.
-  const Source& source() const { return *source_; }
+  std::vector<std::filesystem::path> files() const override;
+  Overhead overhead(const RankProgram& program) const override;
+  std::string_view extension() const override { return ".onnx"; }
+  std::optional<std::string> write_rank(const Mesh& mesh, Rank rank, const RankProgram& program,
+                                        const std::filesystem::path& path) const override;
 
  private:
   explicit Model(std::shared_ptr<const Source> source) : source_(std::move(source)) {}

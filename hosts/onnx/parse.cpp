@@ -1,73 +1,11 @@
 #include "hosts/onnx/parse.h"
 
-#include <limits>
-
-#include <absl/functional/function_ref.h>
-
 #include "core/support/refusal.h"
+#include "hosts/common/wire.h"
 
 namespace shardwright::onnx {
-namespace {
 
-enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
-
-[[noreturn]] void refuse_malformed() { refuse("it is not an ONNX model, or is cut short"); }
-
-std::string_view take(std::string_view& bytes, std::uint64_t count) {
-  if (count > bytes.size()) refuse_malformed();
-  const std::string_view taken = bytes.substr(0, count);
-  bytes.remove_prefix(count);
-  return taken;
-}
-
-std::uint64_t take_varint(std::string_view& bytes) {
-  std::uint64_t value = 0;
-  for (int shift = 0; shift < 64; shift += 7) {
-    const auto byte = static_cast<std::uint8_t>(take(bytes, 1)[0]);
-    value |= std::uint64_t{byte & 0x7fU} << shift;
-    if (byte < 0x80) return value;
-  }
-  refuse_malformed();
-}
-
-// Empty for a varint.
-std::string_view take_payload(std::string_view& bytes, std::uint64_t tag) {
-  if (tag >> 3 == 0) refuse_malformed();
-  switch (tag & 7) {
-    case kVarint: take_varint(bytes); return {};
-    case kFixed64: return take(bytes, 8);
-    case kFixed32: return take(bytes, 4);
-    case kDelimited: return take(bytes, take_varint(bytes));
-    default: refuse_malformed();
-  }
-}
-
-void merge(std::string_view bytes, google::protobuf::MessageLite& message) {
-  if (bytes.size() > std::numeric_limits<int>::max()) refuse("it is above protobuf's limit of 2 GiB");
-  if (bytes.empty()) return;
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
-  if (!message.MergeFromCodedStream(&stream) || !stream.ConsumedEntireMessage()) refuse_malformed();
-}
-
-// Parses `bytes` into `message`, but hands each occurrence of one field to `divert`.
-void parse_around(std::string_view bytes, google::protobuf::MessageLite& message, int field,
-                  absl::FunctionRef<void(std::string_view)> divert) {
-  const char* unmerged = bytes.begin();
-  while (!bytes.empty()) {
-    const char* const start = bytes.begin();
-    const std::uint64_t tag = take_varint(bytes);
-    const std::string_view payload = take_payload(bytes, tag);
-    if (tag != (field << 3 | kDelimited)) continue;
-    merge({unmerged, start}, message);
-    divert(payload);
-    unmerged = bytes.begin();
-  }
-  merge({unmerged, bytes.end()}, message);
-}
-
-}  // namespace
-
-RawData parse_model(std::string_view bytes, proto::Model& model) {
+RawData parse_model(std::string_view bytes, proto::Model& model) try {
   if (bytes.empty()) refuse("the file is empty");
   RawData raw_data;
   const auto parse_initializer = [&](std::string_view payload) {
@@ -78,11 +16,13 @@ RawData parse_model(std::string_view bytes, proto::Model& model) {
   parse_around(bytes, model, proto::Model::kGraphFieldNumber, [&](std::string_view payload) {
     parse_around(payload, *model.mutable_graph(), proto::Graph::kInitializerFieldNumber, parse_initializer);
   });
-  if (!model.has_graph()) refuse_malformed();
+  if (!model.has_graph()) throw MalformedMessage();
   if (model.opset_import().empty() && !model.graph().node().empty()) {
     refuse("it imports no operator set; the file may be cut short");
   }
   return raw_data;
+} catch (const MalformedMessage&) {
+  refuse("it is not an ONNX model, or is cut short");
 }
 
 }  // namespace shardwright::onnx

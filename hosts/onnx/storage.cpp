@@ -1,7 +1,5 @@
 #include "hosts/onnx/storage.h"
 
-#include <algorithm>
-
 #include "core/support/refusal.h"
 #include "core/support/text.h"
 #include "hosts/onnx/encoding.h"
@@ -80,10 +78,6 @@ Contents packed(const TypedField& field) {
   return {*buffer, nullptr, buffer};
 }
 
-bool is_within(const fs::path& path, const fs::path& folder) {
-  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
-}
-
 }  // namespace
 
 Storage::Storage(fs::path path, std::shared_ptr<const MappedFile> file, proto::Model& model)
@@ -92,19 +86,8 @@ Storage::Storage(fs::path path, std::shared_ptr<const MappedFile> file, proto::M
 const Storage::DataFile& Storage::locate(const std::string& location) {
   if (const auto known = data_files_.find(location); known != data_files_.end()) return known->second;
 
-  const auto refuse_outside = [&] {
-    refuse("its external data {} is outside the model's folder", in_quotes(location));
-  };
-  const fs::path relative = fs::path(location).lexically_normal();
-  if (relative.is_absolute() || *relative.begin() == ".." || location.find('\0') != std::string::npos) refuse_outside();
-
-  const fs::path folder = fs::canonical(fs::absolute(path_).parent_path());
+  DataFile file{locate_data(path_, location), std::nullopt};
   std::error_code error;
-  DataFile file{fs::weakly_canonical(folder / relative, error), std::nullopt};
-  if (error) refuse("cannot read {}: {}", in_quotes(location), error.message());
-  // In a Hugging Face cache the model and its data are both links into one folder.
-  if (!is_within(file.path, folder) && file.path.parent_path() != fs::canonical(path_).parent_path()) refuse_outside();
-
   const std::uintmax_t size = fs::file_size(file.path, error);
   if (!error) file.size = size;
   return data_files_[location] = std::move(file);

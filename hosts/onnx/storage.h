@@ -8,17 +8,10 @@
 #include <vector>
 
 #include "core/tensor/tensor_type.h"
-#include "hosts/onnx/mapped_file.h"
+#include "hosts/common/stored_data.h"
 #include "hosts/onnx/parse.h"
 
 namespace shardwright::onnx {
-
-// A tensor's elements in the form of raw data, and whatever keeps them there.
-struct Contents {
-  std::string_view bytes;
-  std::shared_ptr<const MappedFile> file;
-  std::shared_ptr<const std::string> buffer;
-};
 
 // Reads only the model's own file, and data files inside its folder.
 class Storage {

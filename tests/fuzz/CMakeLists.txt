@@ -1,5 +1,5 @@
 add_library(shardwright_fuzz_targets STATIC EXCLUDE_FROM_ALL targets.cpp)
-target_link_libraries(shardwright_fuzz_targets PUBLIC shardwright_api shardwright_onnx)
+target_link_libraries(shardwright_fuzz_targets PUBLIC shardwright_api shardwright_readers)
 target_compile_definitions(shardwright_fuzz_targets PRIVATE
   SHARDWRIGHT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" SHARDWRIGHT_BUILD_DIR="${PROJECT_BINARY_DIR}")
 add_dependencies(shardwright_fuzz_targets ascend_plugin operators_plugin)

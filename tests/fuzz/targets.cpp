@@ -14,8 +14,8 @@
 #include "api/summary/summary.h"
 #include "core/layout/layout_text.h"
 #include "core/support/refusal.h"
-#include "hosts/onnx/emit.h"
-#include "hosts/onnx/emit_plan.h"
+#include "hosts/common/emit_plan.h"
+#include "hosts/onnx/model.h"
 #include "registry/examples.h"
 #include "reshard/emit_move.h"
 #include "reshard/propagate.h"
@@ -58,8 +58,8 @@ const Fixtures& fixtures() {
   return kFixtures;
 }
 
-Plan planned(const onnx::Model& model, Request request) {
-  request.overhead = onnx::overhead_of(model);
+Plan planned(const ModelFile& model, Request request) {
+  request.overhead = overhead_of(model);
   request.solver.threads = 1;
   return run_job({.mesh = fixtures().mesh, .request = std::move(request)}, model.graph(), "", fixtures().registry).best;
 }
@@ -124,7 +124,7 @@ void onnx_model(std::string_view bytes) {
   const onnx::Model model = onnx::Model::read(file);
   const Plan found = planned(model, {fixtures().cluster});
   if (found.whole.estimate.memory.peak_bytes <= kMostBytesEmitted)
-    onnx::emit_plan(model, found, file.parent_path() / "programs");
+    emit_plan(model, found, file.parent_path() / "programs");
 }
 
 }  // namespace

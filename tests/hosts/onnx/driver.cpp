@@ -7,7 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/support/refusal.h"
-#include "hosts/onnx/emit.h"
+#include "hosts/common/emit.h"
+#include "hosts/onnx/model.h"
 
 namespace shardwright {
 namespace {
@@ -135,8 +136,8 @@ void serve(const Json& request) {
   if (request.contains("programs")) {
     const Mesh mesh = Mesh::parse(request["mesh"].get<std::string>());
     const auto program = [&](Rank rank) { return program_from(request["programs"][rank], model.graph(), mesh); };
-    onnx::emit(model, {mesh, {{"x", {8, 2}, "[a, _]"}}, {{"y", {}, "[]"}}, {{program}}},
-               request["folder"].get<std::string>());
+    emit(model, {mesh, {{"x", {8, 2}, "[a, _]"}}, {{"y", {}, "[]"}}, {{program}}},
+         request["folder"].get<std::string>());
   }
   std::cout << describe(model.graph());
 }

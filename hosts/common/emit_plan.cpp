@@ -1,11 +1,11 @@
-#include "hosts/onnx/emit_plan.h"
+#include "hosts/common/emit_plan.h"
 
 #include "api/summary/summary.h"
 #include "core/support/refusal.h"
-#include "hosts/onnx/emit.h"
+#include "hosts/common/emit.h"
 #include "planner/stages.h"
 
-namespace shardwright::onnx {
+namespace shardwright {
 namespace {
 
 BoundaryTensor boundary_tensor(const Stage& stage, TensorId id) {
@@ -19,8 +19,8 @@ BoundaryTensor boundary_tensor(const Stage& stage, TensorId id) {
 }
 
 // Of one forward pass, which is all that the programs hold even when the plan's estimate is of a training step.
-Estimate estimate_of(const Stage& stage) {
-  Estimate estimate;
+CallEstimate estimate_of(const Stage& stage) {
+  CallEstimate estimate;
   for (const Program::Step& step : stage.program.steps) {
     if (const auto* compute = std::get_if<Program::Compute>(&step.action)) {
       estimate.compute_seconds += compute->cost->compute_seconds;
@@ -40,7 +40,7 @@ Estimate estimate_of(const Stage& stage) {
   return estimate;
 }
 
-// No ONNX kernel communicates, so a paired call gathers the operands that would have come to it.
+// No kernel of a model file communicates, so a paired call gathers the operands that would have come to it.
 Program program_of(const Stage& stage) {
   const auto is_paired = [](const Strategy& strategy) { return strategy.paired.has_value(); };
   if (std::ranges::none_of(stage.assignment.strategies, is_paired)) return stage.program;
@@ -68,7 +68,8 @@ std::vector<std::string> names_of(const BoundGraph& bound, const std::vector<Ten
 StagePrograms stage_programs(const Plan& plan, std::int32_t stage) {
   const BoundGraph& bound = plan.whole.task.graph;
   const StagePart& part = plan.pipeline->partition[stage];
-  if (part.outputs.empty() && part.sent.empty()) refuse("stage {} gives nothing, and ONNX has no such model", stage);
+  if (part.outputs.empty() && part.sent.empty())
+    refuse("stage {} gives nothing, and no model file can say that", stage);
   StagePrograms programs = programs_of(std::make_shared<Stage>(stage_of(plan, stage)));
   programs.inputs = names_of(bound, part.inputs);
   programs.outputs = names_of(bound, part.outputs);
@@ -79,7 +80,7 @@ StagePrograms stage_programs(const Plan& plan, std::int32_t stage) {
 
 }  // namespace
 
-void emit_plan(const Model& model, const Plan& plan, const std::filesystem::path& folder) {
+void emit_plan(const ModelFile& model, const Plan& plan, const std::filesystem::path& folder) {
   const Stage& whole = plan.whole;
   if (whole.assignment.step.virtual_stages > 1)
     refuse("a plan with virtual stages cannot be emitted; give a recipe with virtual_stages=1");
@@ -92,4 +93,4 @@ void emit_plan(const Model& model, const Plan& plan, const std::filesystem::path
   emit(model, programs, folder);
 }
 
-}  // namespace shardwright::onnx
+}  // namespace shardwright

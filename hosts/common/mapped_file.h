@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string_view>
 
-namespace shardwright::onnx {
+namespace shardwright {
 
 // A file's bytes, which cost memory only once they are touched.
 class MappedFile {
@@ -23,4 +23,4 @@ class MappedFile {
   std::size_t size_ = 0;
 };
 
-}  // namespace shardwright::onnx
+}  // namespace shardwright

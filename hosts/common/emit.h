@@ -10,10 +10,9 @@
 
 #include "core/layout/mesh.h"
 #include "core/program/primitives.h"
-#include "hosts/onnx/model.h"
-#include "planner/lower/overhead.h"
+#include "hosts/common/model_file.h"
 
-namespace shardwright::onnx {
+namespace shardwright {
 
 // An input or output of the whole model.
 struct BoundaryTensor {
@@ -25,7 +24,7 @@ struct BoundaryTensor {
 };
 
 // What one call of the programs is expected to take.
-struct Estimate {
+struct CallEstimate {
   struct Collective {
     CollectiveKind kind;
     double seconds;
@@ -37,7 +36,7 @@ struct Estimate {
 
 struct StagePrograms {
   std::function<RankProgram(Rank)> program;  // Asked once for each rank, so that only one is held at a time.
-  std::optional<Estimate> estimate;
+  std::optional<CallEstimate> estimate;
   // If there are several stages: which of the model's inputs and outputs it has, and what it gets from which stage.
   std::vector<std::string> inputs, outputs;
   std::vector<std::pair<std::string, std::int32_t>> received;
@@ -49,13 +48,10 @@ struct Programs {
   std::vector<StagePrograms> stages;
 };
 
-// The memory that writing a program as ONNX adds to it.
-OverheadOf overhead_of(const Model& model);
-
 // Whether a file of this name, in the folder of the programs, could be taken for one that emit() writes.
 bool is_reserved_name(std::string_view name);
 
 // Writes a model for each rank and a manifest (docs/programs.md). If it throws, `folder` is as it was.
-void emit(const Model& model, const Programs& programs, const std::filesystem::path& folder);
+void emit(const ModelFile& model, const Programs& programs, const std::filesystem::path& folder);
 
-}  // namespace shardwright::onnx
+}  // namespace shardwright

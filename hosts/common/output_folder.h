@@ -10,7 +10,7 @@
 
 #include <dirent.h>
 
-namespace shardwright::onnx {
+namespace shardwright {
 
 // Refuses when a write fails, as on a full disk.
 class OutputFile {
@@ -56,4 +56,4 @@ class OutputFolder {
   std::unique_ptr<DIR, int (*)(DIR*)> lock_{nullptr, closedir};
 };
 
-}  // namespace shardwright::onnx
+}  // namespace shardwright

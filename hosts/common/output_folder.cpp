@@ -1,4 +1,4 @@
-#include "hosts/onnx/output_folder.h"
+#include "hosts/common/output_folder.h"
 
 #include <csignal>
 #include <cstdlib>
@@ -12,7 +12,7 @@
 #include "api/files/staged_file.h"
 #include "core/support/refusal.h"
 
-namespace shardwright::onnx {
+namespace shardwright {
 namespace {
 
 namespace fs = std::filesystem;
@@ -108,4 +108,4 @@ void OutputFolder::commit(const std::vector<std::string>& names, const std::vect
   }
 }
 
-}  // namespace shardwright::onnx
+}  // namespace shardwright

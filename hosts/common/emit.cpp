@@ -1,27 +1,30 @@
-#include "hosts/onnx/emit.h"
+#include "hosts/common/emit.h"
 
+#include <algorithm>
+#include <array>
 #include <fstream>
 #include <numeric>
 
 #include <nlohmann/json.hpp>
 
+#include "api/json/json.h"
 #include "core/support/refusal.h"
 #include "core/support/text.h"
-#include "hosts/onnx/output_folder.h"
-#include "hosts/onnx/rank_model.h"
-#include "hosts/onnx/source.h"
+#include "hosts/common/output_folder.h"
 
-namespace shardwright::onnx {
+namespace shardwright {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr const char* kManifest = "manifest.json";
 constexpr const char* kFormat = "shardwright.programs";
 
+constexpr std::array<std::string_view, 2> kExtensions{".onnx", ".mindir"};
+
 bool is_rank_file(std::string_view name) {
   if (name.ends_with(".data")) name.remove_suffix(5);
-  return name.starts_with("rank") && name.ends_with(".onnx") && parse_integer(name.substr(4, name.size() - 9));
+  return name.starts_with("rank") && std::ranges::any_of(kExtensions, [&](std::string_view extension) {
+           return name.ends_with(extension) && parse_integer(name.substr(4, name.size() - 4 - extension.size()));
+         });
 }
 
 // The files of an earlier output in the same folder.
@@ -50,7 +53,7 @@ Json to_json(const std::vector<BoundaryTensor>& tensors) {
   return result;
 }
 
-Json to_json(const Estimate& estimate) {
+Json to_json(const CallEstimate& estimate) {
   Json collectives = Json::array();
   for (const auto& [kind, seconds] : estimate.collectives)
     collectives.push_back({{"op", name_of(kind)}, {"seconds", seconds}});
@@ -113,14 +116,11 @@ std::string manifest_text(const Programs& programs, const std::vector<std::strin
 }  // namespace
 
 bool is_reserved_name(std::string_view name) {
-  return name == kManifest || (name.starts_with("rank") && name.find(".onnx") != std::string_view::npos);
+  const auto has = [&](std::string_view extension) { return name.find(extension) != std::string_view::npos; };
+  return name == kManifest || (name.starts_with("rank") && std::ranges::any_of(kExtensions, has));
 }
 
-OverheadOf overhead_of(const Model& model) {
-  return [model](const RankProgram& program) { return rank_overhead(model.source(), program); };
-}
-
-void emit(const Model& model, const Programs& programs, const std::filesystem::path& folder) {
+void emit(const ModelFile& model, const Programs& programs, const std::filesystem::path& folder) {
   const std::vector<std::string> stale = listed_files(folder / kManifest);
   const OutputFolder output(folder);
 
@@ -128,9 +128,9 @@ void emit(const Model& model, const Programs& programs, const std::filesystem::p
   for (std::size_t stage = 0; stage < programs.stages.size(); ++stage) {
     const Mesh mesh = stage == 0 ? programs.mesh : Mesh(programs.mesh.named(), ranks_of(programs.mesh, stage));
     for (Rank rank = 0; rank < mesh.devices(); ++rank) {
-      models.push_back(fmt::format("rank{}.onnx", mesh.global_rank(rank)));
-      const std::optional<std::string> data_file = write_rank_model(
-          model.source(), mesh, rank, programs.stages[stage].program(rank), output.staged(models.back()));
+      models.push_back(fmt::format("rank{}{}", mesh.global_rank(rank), model.extension()));
+      const std::optional<std::string> data_file =
+          model.write_rank(mesh, rank, programs.stages[stage].program(rank), output.staged(models.back()));
       if (data_file) data.push_back(*data_file);
     }
   }
@@ -141,7 +141,7 @@ void emit(const Model& model, const Programs& programs, const std::filesystem::p
   std::vector<std::string> names = data;
   names.insert(names.end(), models.begin(), models.end());
   names.emplace_back(kManifest);
-  output.commit(names, stale, model.source().storage.files());
+  output.commit(names, stale, model.files());
 }
 
-}  // namespace shardwright::onnx
+}  // namespace shardwright

@@ -1,4 +1,4 @@
-#include "hosts/onnx/mapped_file.h"
+#include "hosts/common/mapped_file.h"
 
 #include <cstdio>
 #include <cstring>
@@ -8,7 +8,7 @@
 
 #include "core/support/refusal.h"
 
-namespace shardwright::onnx {
+namespace shardwright {
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
   std::error_code error;
@@ -28,4 +28,4 @@ MappedFile::~MappedFile() {
 
 void MappedFile::release() const { madvise(data_, size_, MADV_DONTNEED); }
 
-}  // namespace shardwright::onnx
+}  // namespace shardwright

@@ -1,0 +1,1 @@
+shardwright_library(readers USES shardwright_onnx)
