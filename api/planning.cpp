@@ -75,7 +75,7 @@ Cluster cluster_from(const Json& value) {
 Job job_from(const Json& json, const Cluster& cluster) {
   allow_keys(json, "the request",
              {"mesh", "devices", "recipe", "from", "pins", "pin_files", "dims", "dynamic", "carry", "cluster", "memory",
-              "training", "even", "seconds", "stages", "choices", "paired"});
+              "training", "even", "expressible", "seconds", "stages", "choices", "paired"});
   Job job;
   if (const Json* mesh = find_field(json, "mesh")) job.mesh = mesh_from(*mesh);
   if (const Json* devices = find_field(json, "devices")) job.devices = integer_from(*devices, "devices");
@@ -92,7 +92,6 @@ Job job_from(const Json& json, const Cluster& cluster) {
   request.pins = pins_from(json);
   read_workload(json, request);
   if (const Json* memory = find_field(json, "memory")) request.memory = memory_from(*memory);
-  request.even_only = flag_field(json, "even", false);
   request.may_pair = flag_field(json, "paired", false);
   request.choices = choices_from(object_field(json, "choices"));
   if (const Json* stages = find_field(json, "stages")) read_stages(*stages, job);

@@ -24,6 +24,15 @@ void check_microbatches(const Task& task, std::int32_t count) {
   }
 }
 
+void check_pins(const Task& task) {
+  for (const auto& [tensor, layout] : task.pins) {
+    if (const std::optional<Ability> missing = task.abilities_for(tensor).missing_for(layout, task.machine.mesh())) {
+      refuse("the pin of {} needs {}, which the host cannot express there", in_quotes(task.graph.name_of(tensor)),
+             in_quotes(name_of(*missing)));
+    }
+  }
+}
+
 void check_options(const Task& task, const StepOptions& options) {
   constexpr std::int32_t kMostChunks = 1 << 10;
   check_microbatches(task, options.microbatches);
@@ -44,16 +53,14 @@ Pipelining pipelining_of(const Task& task, const Request& request, std::int32_t 
 Task make_task(const BoundGraph& bound, const Mesh& mesh, const Request& request, std::vector<TensorId> kept,
                std::int32_t pipeline_ranks) {
   PinnedLayouts pins = resolve_pins(request.pins, bound, mesh);
-  for (const auto& [tensor, layout] : pins) {
-    if (request.even_only && !is_even(layout))
-      refuse("only even splits are asked for, and the pin of {} is not one", in_quotes(bound.name_of(tensor)));
-    kept.push_back(tensor);
-  }
+  for (const auto& [tensor, layout] : pins) kept.push_back(tensor);
   Task task{
       Machine(mesh, request.cluster), pruned(bound, kept), {}, std::move(pins), {}, request.overhead, request.log};
   task.graph.carried = resolve_carries(request.carry, bound);
   share_pins(task.graph, mesh, task.pins);
   task.uses = uses_of(task.graph);
+  task.expressible = request.expressible;
+  check_pins(task);
   if (request.training) {
     task.load = describe_workload(task.graph, task.uses, *request.training);
     check_microbatches(task, request.training->microbatches.value_or(1));
@@ -67,7 +74,8 @@ SearchSpace search_space_of(const Task& task, const Request& request) {
   pinned.reserve(task.pins.size());
   for (const auto& [tensor, layout] : task.pins) pinned.push_back(layout);
   SearchSpace space = search_space(task.machine.mesh(), pinned);
-  if (request.even_only) space.unevenness = Unevenness::none;
+  if (!task.expressible.boundary.has(Ability::uneven) && !task.expressible.inside.has(Ability::uneven))
+    space.unevenness = Unevenness::none;
   space.pairs = request.may_pair || request.recipe || (task.load && !task.load->is_mirrored());
   return space;
 }

@@ -22,7 +22,7 @@ struct Request {
   Dims dims;
   std::optional<std::int64_t> memory;  // In place of the cluster's.
   std::optional<Training> training;
-  bool even_only = false;  // For a host that cannot express an uneven split.
+  Expressible expressible;
   OverheadOf overhead;
   solver::Options solver;
   Log log;

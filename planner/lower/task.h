@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cost/machine.h"
+#include "planner/graph/expressible.h"
 #include "planner/graph/log.h"
 #include "planner/lower/overhead.h"
 #include "planner/training/batch.h"
@@ -33,6 +34,13 @@ struct Task {
   Pipelining pipelining;
   // Set if the graph is one stage's, whose inputs need not show where the batch is.
   std::optional<Trace> stage_rows;
+  Expressible expressible;
+
+  // Those that the layout in which the tensor bears its name may use.
+  const Abilities& abilities_for(TensorId tensor) const {
+    const bool is_inside = graph.graph->tensors[tensor].role == Role::computed && !uses[tensor].is_output;
+    return is_inside ? expressible.inside : expressible.boundary;
+  }
 };
 
 // One point of the search space.

@@ -16,7 +16,8 @@ constexpr std::int64_t kLeastSplitElements = 64;
 class Finder {
  public:
   Finder(const Task& task, const SearchSpace& space, Pinning pinning)
-      : bound_(task.graph),
+      : task_(task),
+        bound_(task.graph),
         uses_(task.uses),
         pins_(task.pins),
         machine_(task.machine),
@@ -66,6 +67,7 @@ class Finder {
     const auto& [call, map] = binding;
     NodeClass own;
     for (Strategy& strategy : enumerate_strategies(map, cuts, may_pend, space_)) {
+      if (!task_.expressible.inside.allow(call, map, strategy, machine_.mesh())) continue;
       try {
         own.costs.push_back(std::make_shared<const CallCost>(call_cost(call, map, strategy, machine_.device())));
         own.strategies.push_back(std::move(strategy));
@@ -120,11 +122,13 @@ class Finder {
   // What a held layout may be.
   enum class Kind : std::uint8_t { any, settled, plain };
 
-  // The layouts of `sources` that are of that kind, each once, and the replicated one first.
+  // The layouts of `sources` that are of that kind and that the host can express, each once, and the replicated one
+  // first.
   ChoicesId merged(TensorId tensor, std::vector<ChoicesId> sources, Kind kind) {
     std::ranges::sort(sources);
     sources.erase(std::ranges::unique(sources).begin(), sources.end());
-    const auto [entry, is_new] = merged_.try_emplace({sources, kind});
+    const Abilities& abilities = task_.abilities_for(tensor);
+    const auto [entry, is_new] = merged_.try_emplace({sources, kind, &abilities});
     if (!is_new) return entry->second;
     LayoutChoices choices = found_.layouts()[whole(tensor)];
     for (const ChoicesId source : sources) {
@@ -133,7 +137,8 @@ class Finder {
         const bool suits =
             kind == Kind::any ||
             (layout.pending.empty() && (kind == Kind::settled || is_plain(layout, bound_.types[tensor].shape)));
-        if (suits && layout.windows.empty() && std::ranges::count(choices.layouts, id) == 0)
+        if (suits && layout.windows.empty() && !abilities.missing_for(layout, machine_.mesh()) &&
+            std::ranges::count(choices.layouts, id) == 0)
           choices.layouts.push_back(id);
       }
     }
@@ -223,6 +228,7 @@ class Finder {
     if ((is_shared && !is_constant) || waits) held.push_back(merged(tensor, met, Kind::any));
   }
 
+  const Task& task_;
   const BoundGraph& bound_;
   const ById<TensorId, Uses>& uses_;
   const PinnedLayouts& pins_;
@@ -236,7 +242,7 @@ class Finder {
   std::vector<bool> gives_pending_;  // By class.
   absl::flat_hash_map<std::tuple<std::int32_t, std::uint64_t, std::vector<Cuts>>, std::int32_t> class_ids_;
   absl::flat_hash_map<std::pair<TensorType, std::vector<Cuts>>, ChoicesId> every_layout_;
-  absl::flat_hash_map<std::pair<std::vector<ChoicesId>, Kind>, ChoicesId> merged_;
+  absl::flat_hash_map<std::tuple<std::vector<ChoicesId>, Kind, const Abilities*>, ChoicesId> merged_;
 };
 
 }  // namespace

@@ -153,6 +153,7 @@ def plan(
     whole_step: bool | None = None,
     execution: Mapping[str, bool] | None = None,
     even: bool = False,
+    expressible: Mapping[str, Sequence[str]] | None = None,
     seconds: float | None = None,
     stages: Mapping[str, Sequence[int]] | Literal["search"] | None = None,
     choices: Mapping[str, Sequence[int | str]] | None = None,
@@ -162,7 +163,8 @@ def plan(
     """Splits a graph, or an ONNX file, over a mesh such as {"dp": 2, "tp": 4}, or over the best mesh of `devices`.
 
     The keywords are the options of `shardwright plan`. `pins` maps names or globs to layouts, or is a file of pins or a
-    plan file. `cluster` is a preset's name, a file, or a mapping in a file's form. `even` forbids uneven splits.
+    plan file. `cluster` is a preset's name, a file, or a mapping in a file's form. `even` forbids uneven splits, and
+    `expressible` lists what else the host can express at the "boundary" and "inside", as docs/c-api.md describes.
     `dynamic` names dimensions, and `carry` maps outputs to the inputs that they feed, as {"present*": "past*"} does.
 
     `recipe`, such as {"dp": 8, "zero": 3} or its text, takes the place of `mesh`. With `whole_step` the backward pass
@@ -199,6 +201,7 @@ def plan(
         "memory": memory,
         "training": training if train else None,
         "even": even,
+        "expressible": expressible,
         "seconds": seconds,
         "stages": stages,
         "choices": choices,
