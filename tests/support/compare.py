@@ -50,16 +50,16 @@ def largest_error(got: Array, want: Array, what: str) -> float:
     return float(np.abs(got[ordinary] - want[ordinary]).max(initial=0))
 
 
-def check_declarations(device: Device) -> None:
-    graph = device.model.graph
+def check_declarations(frame: runner.Frame, rank: int) -> None:
+    graph = frame.graph
     for info in [*graph.input, *graph.value_info, *graph.output]:
         if not info.type.HasField("tensor_type"):
             continue
-        declared, value = info.type.tensor_type, device.values[info.name]
-        wrong = f"rank {device.rank} declares {onnx.helper.printable_value_info(info)}, not {value.dtype}{value.shape}"
+        declared, value = info.type.tensor_type, frame.values[info.name]
+        wrong = f"rank {rank} declares {onnx.helper.printable_value_info(info)}, not {value.dtype}{value.shape}"
         assert declared.elem_type == onnx.helper.np_dtype_to_tensor_dtype(value.dtype), wrong
-        assert len(declared.shape.dim) == value.ndim, wrong
-        for dim, extent in zip(declared.shape.dim, value.shape, strict=True):
+        assert len(declared.shape.dim) == value.ndim or not declared.HasField("shape"), wrong
+        for dim, extent in zip(declared.shape.dim, value.shape, strict=False):
             assert not dim.HasField("dim_value") or dim.dim_value == extent, wrong
 
 
@@ -83,7 +83,8 @@ def compare(model_path: Path, folder: Path, feeds: Tensors, pins: dict[str, str]
     ranks = range(len(programs))
     devices = runner.run(programs, [{name: layouts[name].feed(feeds[name], rank) for name in feeds} for rank in ranks])
     for device in devices:
-        check_declarations(device)
+        for frame in device.frame.walk():
+            check_declarations(frame, device.rank)
 
     def error_in(name: str, rank: int) -> float:
         if isinstance(whole.values[name], list):  # A sequence, which is never split.

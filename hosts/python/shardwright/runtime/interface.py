@@ -11,7 +11,7 @@ from shardwright.runtime.subgraphs import Collective
 
 
 class Interface(NamedTuple):
-    """The inputs, outputs and collectives of one rank's program, the collectives in order of execution."""
+    """The inputs, outputs and collectives of one rank's program, the collectives in the order of the file."""
 
     inputs: dict[str, np.dtype[Any]]
     outputs: list[str]

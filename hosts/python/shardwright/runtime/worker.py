@@ -10,6 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from mpi4py import MPI
 from onnx import helper
+from onnxruntime import OrtValue
 
 from shardwright._errors import Refusal
 from shardwright.runtime import probes, transfers
@@ -17,7 +18,8 @@ from shardwright.runtime.devices import Device, Settings, device_for, own_resour
 from shardwright.runtime.interface import Interface
 from shardwright.runtime.manifest import Route
 from shardwright.runtime.profile import Timing
-from shardwright.runtime.program import Program, Values
+from shardwright.runtime.program import Program
+from shardwright.runtime.steps import Values
 from shardwright.runtime.team import Json
 from shardwright.runtime.tensors import Arrays, to_array, to_value
 
@@ -29,6 +31,7 @@ class LoadedProgram:
     program: Program
     carry: dict[str, str]
     route: Route
+    keepable: set[str]  # The carried inputs that an output without rows leaves as they were.
     carried: Values = field(default_factory=dict)  # By the input that each feeds.
 
 
@@ -43,6 +46,22 @@ def read_program(path: Path) -> onnx.ModelProto:
         if port.type.tensor_type.elem_type in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
             raise Refusal(f"{path}: '{port.name}' is not a tensor of numbers, and only those are passed in and out")
     return model
+
+
+def has_rows(value: OrtValue) -> bool:
+    return bool(value.shape()[:1] != [0])
+
+
+def keepable_inputs(graph: onnx.GraphProto, carried: Collection[str]) -> set[str]:
+    """Optimum's merged decoders give a tensor of no rows for a cache that their branch does not change.
+
+    That is taken to be meant only where it could not be fed back: the rows are fixed, or are those of another input.
+    """
+    if not any(node.op_type == "If" for node in graph.node):
+        return set()
+    rows = {port.name: dims[0] for port in graph.input if (dims := port.type.tensor_type.shape.dim)}
+    given = {dim.dim_param for name, dim in rows.items() if name not in carried} - {""}
+    return {name for name, dim in rows.items() if name in carried and (dim.dim_value > 0 or dim.dim_param in given)}
 
 
 class Worker:
@@ -64,7 +83,7 @@ class Worker:
         device = self._device(settings)
         model = read_program(path)
         program = Program(model, path.parent, device, carry)
-        self._loaded[key] = LoadedProgram(program, carry, route)
+        self._loaded[key] = LoadedProgram(program, carry, route, keepable_inputs(model.graph, carry.values()))
         kinds = {port.name: port.type.tensor_type.elem_type for port in model.graph.input}
         dtypes = {name: helper.tensor_dtype_to_np_dtype(kind) for name, kind in kinds.items()}
         return Interface(dtypes, program.outputs, program.collectives)
@@ -91,14 +110,20 @@ class Worker:
 
     def run(self, key: int, inputs: Arrays, wanted: Collection[str]) -> Arrays:
         loaded = self._loaded[key]
-        program, carry = loaded.program, loaded.carry
+        given = {name: to_value(array) for name, array in inputs.items()}
         # The last call's tensors are let go, so that each is freed as soon as the program has read it.
-        values, loaded.carried = loaded.carried | {name: to_value(array) for name, array in inputs.items()}, {}
+        values, loaded.carried = loaded.carried | given, {}
+        before = {name: values[name] for name in loaded.keepable}
         self._run_stage(loaded, values)
-        for name in set(program.outputs) - program.computed:  # A weight or an input, which someone else owns.
-            values[name] = to_value(to_array(values[name]).copy())
-        loaded.carried = {fed: values[output] for output, fed in carry.items()}
-        return {name: to_array(values[name]).copy() if name in carry else to_array(values[name]) for name in wanted}
+        # An output may be a weight, an input or another output, and the caller may write to what it gives or gets.
+        callers = set(map(id, given.values()))
+        for output, fed in loaded.carry.items():
+            is_kept = fed in before and has_rows(before[fed]) and not has_rows(values[output])
+            value = before[fed] if is_kept else values[output]
+            loaded.carried[fed] = to_value(to_array(value).copy()) if id(value) in callers else value
+        shared = callers | set(map(id, (*loaded.program.stored, *loaded.carried.values())))
+        arrays = {name: to_array(values[name]) for name in wanted}
+        return {name: array.copy() if id(values[name]) in shared else array for name, array in arrays.items()}
 
     def time(self, key: int, inputs: Arrays, calls: int) -> list[Timing]:
         """Leaves the carried tensors as they were."""
