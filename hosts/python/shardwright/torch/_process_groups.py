@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import os
 import time
 import weakref
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
@@ -93,6 +94,21 @@ def destroy_all_but(names: Collection[str]) -> None:
             dist.destroy_process_group(each)
 
 
+@contextlib.contextmanager
+def making_patient_threads() -> Iterator[None]:
+    """Threads that start meanwhile do not take the core from a running one when they wake.
+
+    Gloo's socket thread wakes while a sender holds its lock, and spins for it. If it has put that sender off the core, a
+    time slice is lost, so that with a core to a rank an all-reduce takes over half as long again.
+    """
+    before = os.sched_getscheduler(0), os.sched_getparam(0)
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # A sandbox may forbid it.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            stack.callback(os.sched_setscheduler, 0, *before)
+        yield
+
+
 class ProcessGroups:
     """The process groups that a rank's programs need, and collectives over the whole mesh.
 
@@ -110,8 +126,9 @@ class ProcessGroups:
         self.size, self.rank = len(self._global_ranks), self._global_ranks.index(dist.get_rank())
 
         backend, timeout = dist.get_backend(mesh.get_all_groups()[-1]), timeout_of(mesh)
-        existing: list[Any] = [each for each in [*made_here(), dist.group.WORLD] if dist.get_backend(each) == backend]
-        existing += mesh.get_all_groups()
+        existing: list[Any] = [each for each in made_here() if dist.get_backend(each) == backend]
+        if backend != "gloo":  # Gloo's groups cost little, and those made here have patient threads.
+            existing += [dist.group.WORLD] * (dist.get_backend() == backend) + mesh.get_all_groups()
         found = {frozenset(dist.get_process_group_ranks(each)): each for each in existing}
         needed = set(map(self._key, [range(self.size), *(each.group for each, _ in collectives_in(programs))]))
         self._handles = {ranks: found[ranks] for ranks in needed & found.keys()}
@@ -122,7 +139,8 @@ class ProcessGroups:
         lacking, in_use = (set[Any]().union(*each) for each in zip(*by_rank, strict=True))
         destroy_all_but(in_use)
         for ranks in sorted(map(sorted, lacking)):
-            handle = dist.new_group(ranks, timeout, backend, group_desc=DESCRIPTION)
+            with making_patient_threads() if backend == "gloo" else contextlib.nullcontext():
+                handle = dist.new_group(ranks, timeout, backend, group_desc=DESCRIPTION)
             if frozenset(ranks) in needed:
                 self._handles[frozenset(ranks)] = handle
         self.all_ranks, self._backend = self._group(range(self.size)), backend

@@ -1,6 +1,7 @@
 """What makes a step quick must leave its numbers alone."""
 
 import copy
+import os
 from unittest import mock
 
 import pytest
@@ -98,6 +99,19 @@ def check_models_share_their_meshes():
     assert first.table.weight.device_mesh is second.table.weight.device_mesh
     assert groups == set(dist.distributed_c10d._world.pg_map)
     assert len({each._get_backend(torch.device("cpu")).options._timeout for each in groups}) == 1
+
+
+def test_only_the_threads_of_our_own_gloo_groups_are_patient():
+    def policies():
+        return {each: os.sched_getscheduler(int(each)) for each in os.listdir("/proc/self/task")}
+
+    def work():
+        before = policies()
+        model, _ = pair(Tagger(), tokens(0), recipe="dp=2")
+        assert model.plan and os.SCHED_BATCH not in before.values() and os.SCHED_BATCH in policies().values()
+        assert all(policies().get(thread, policy) == policy for thread, policy in before.items())
+
+    on_two_ranks(work)
 
 
 def test_adam_steps_the_shards_and_plain_data_parallelism_is_left_only_for_a_clear_gain():

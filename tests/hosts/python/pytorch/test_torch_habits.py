@@ -320,13 +320,13 @@ def test_new_groups_keep_the_timeout_and_are_reused_or_freed_and_a_slow_file_doe
         del kept
         gc.collect()
         ProcessGroups(mesh, [])
-        assert timeouts() == [patience]
+        assert timeouts() == [patience] * 2 != made  # The job's own group, and ours of all ranks.
         check_piece(model := parallelize(module, plan, mesh), "y", model(X)["y"], module(X)["y"])
 
         dist.barrier()
-        dist.distributed_c10d._set_pg_timeout(patience / 60)
+        dist.distributed_c10d._set_pg_timeout(patience / 60, groups.all_ranks.handle)
         with groups.raising_on_all_ranks():
             time.sleep(patience.seconds / 40 if dist.get_rank() == 0 else 0)
-        dist.distributed_c10d._set_pg_timeout(patience)
+        dist.distributed_c10d._set_pg_timeout(patience, groups.all_ranks.handle)
 
     on_ranks(work)
