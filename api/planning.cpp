@@ -8,6 +8,7 @@
 #include "core/support/limits.h"
 #include "core/support/text.h"
 #include "core/support/yaml_file.h"
+#include "planner/search/obstacles.h"
 #include "registry/plugin_library.h"
 
 namespace shardwright {
@@ -52,9 +53,23 @@ MeshSearch search(const Job& job, const Graph& graph, const Registry& registry) 
                   : plan_for_devices(bound, *job.devices, job.request);
 }
 
+// A pin is the user's own wish, so it gets none.
+std::vector<std::string> warnings_of_whole_tensors(const Plan& plan) {
+  constexpr std::int64_t kLeastBytes = 64 << 10, kPartsOfPeak = 20;
+  const Stage& stage = plan.whole;
+  const std::int64_t least = std::max(kLeastBytes, stage.estimate.memory.peak_bytes / kPartsOfPeak);
+  std::vector<std::string> warnings;
+  for (const WholeTensors& each : Obstacles(stage.task, plan.request.pins).whole_weights_and_inputs(stage.assignment)) {
+    if (each.obstacle && !each.obstacle->pin && each.bytes >= least)
+      warnings.push_back(whole_text(stage.task.graph, each));
+  }
+  return warnings;
+}
+
 void add_warnings(Plan& plan) {
   Stage& stage = plan.whole;
   std::vector<std::string>& warnings = stage.task.graph.warnings;
+  std::ranges::move(warnings_of_whole_tensors(plan), std::back_inserter(warnings));
   Cluster cluster = plan.request.cluster;
   if (plan.pipeline) cluster.axis_links.erase("pp");
   std::ranges::move(unused_links(cluster, stage.task.machine.mesh()), std::back_inserter(warnings));

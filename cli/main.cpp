@@ -167,7 +167,8 @@ class Program {
 
   void add_explain() {
     const auto action = [this] { return explain(common_, explain_); };
-    CLI::App& command = add_command(app_, "explain", "Say why a plan has each of its collectives", action);
+    CLI::App& command =
+        add_command(app_, "explain", "Say why a plan has each collective, or leaves a tensor whole", action);
     command.add_option("plan", explain_.plan, "A file from `plan -o`")->required();
     command.add_option("tensor", explain_.name, "A tensor, a module or a glob; by default all");
     command.add_option("--model", explain_.model, "The plan's model, if it has moved")->type_name("FILE");

@@ -4,12 +4,13 @@
 #include "core/support/refusal.h"
 #include "core/support/text.h"
 #include "planner/pipeline/cut.h"
+#include "planner/search/obstacles.h"
 #include "planner/stages.h"
 
 namespace shardwright {
 namespace {
 
-constexpr std::size_t kTensorsNamed = 5;
+constexpr std::size_t kTensorsNamed = 5, kCausesNamed = 3;
 
 Mesh searchable(Mesh mesh) {
   if (mesh.axes().size() > kMaxSearchedAxes)
@@ -33,6 +34,18 @@ std::string parts_of(const BoundGraph& bound, Footprint memory) {
   if (rest > 0)
     parts += fmt::format(", and {} for {} smaller tensors", bytes_text(rest), memory.live.size() - kTensorsNamed);
   return parts;
+}
+
+// A sentence for each of the few causes that keep the most bytes whole.
+std::string obstacles_text(const Plan& plan) {
+  const Task& task = plan.whole.task;
+  std::vector<WholeTensors> groups = Obstacles(task, plan.request.pins).whole_weights_and_inputs(plan.whole.assignment);
+  const std::int64_t least = plan.estimate().memory.peak_bytes / 100;
+  std::erase_if(groups, [&](const WholeTensors& each) { return !each.obstacle || each.bytes < least; });
+  std::string text;
+  for (const WholeTensors& each : std::span(groups).first(std::min(groups.size(), kCausesNamed)))
+    text += ". " + whole_text(task.graph, each);
+  return text;
 }
 
 }  // namespace
@@ -172,9 +185,9 @@ void require_fit(const Plan& plan) {
   if (fits(plan)) return;
   const Footprint& memory = plan.estimate().memory;
   throw Refusal(
-      fmt::format("no plan was found that fits in {} of memory a device. The least peak found is {} ({} bytes): {}",
+      fmt::format("no plan was found that fits in {} of memory a device. The least peak found is {} ({} bytes): {}{}",
                   bytes_text(plan.request.memory_limit()), bytes_text(memory.peak_bytes), memory.peak_bytes,
-                  parts_of(plan.whole.task.graph, memory)),
+                  parts_of(plan.whole.task.graph, memory), obstacles_text(plan)),
       "out_of_memory");
 }
 

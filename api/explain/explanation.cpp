@@ -15,7 +15,9 @@ namespace {
 
 // Finding a reason takes several searches, so only this many collectives get one, the slowest first.
 constexpr std::size_t kMostReasons = 24;
-constexpr std::size_t kMostTensorsListed = 12;
+constexpr std::size_t kMostTensorsListed = 12, kMostUnsplit = 5;
+// Unasked, whole tensors are explained if they take one part in this many of the peak.
+constexpr std::int64_t kPartsOfPeak = 100;
 
 // A module's tensors are those that its nodes and its children's read or compute.
 std::set<TensorId> tensors_called(const Stage& stage, const std::string& name) {
@@ -86,8 +88,46 @@ std::vector<std::pair<std::string, std::string>> layouts_of(const Stage& stage, 
   return layouts;
 }
 
+// With no `tensors`, the large weights and inputs.
+std::vector<WholeTensors> unsplit_of(const Plan& plan, std::set<TensorId> tensors) {
+  const Stage& stage = plan.whole;
+  Obstacles obstacles(stage.task, plan.request.pins);
+  std::vector<WholeTensors> groups;
+  if (tensors.empty()) {
+    groups = obstacles.whole_weights_and_inputs(stage.assignment);
+    std::erase_if(groups,
+                  [&](const auto& each) { return each.bytes < stage.estimate.memory.peak_bytes / kPartsOfPeak; });
+  } else {
+    tensors.erase(kAbsent);
+    groups = obstacles.whole_among({tensors.begin(), tensors.end()}, stage.assignment);
+  }
+  groups.resize(std::min(groups.size(), kMostUnsplit));
+  return groups;
+}
+
+// `space` is null if no reasons can be searched for.
+ExplainedWhole explained(const Plan& plan, PlanSpace* space, const WholeTensors& whole) {
+  if (whole.obstacle) return {.whole = whole, .lines = obstacle_rows(plan.whole, *whole.obstacle)};
+  if (!space) return {whole};
+  const WholeReason found = find_reason(plan, *space, whole.tensors[0]);
+  return {whole, found.reason, reason_rows(plan, whole.tensors[0], found)};
+}
+
+std::string title_of(const Plan& plan, const ExplainedWhole& unsplit) {
+  return "Not split: " + names_text(plan.whole.task.graph, unsplit.whole);
+}
+
 Json alternative_to_json(const std::optional<Estimate>& estimate) {
   return estimate ? Json{{"seconds", estimate->seconds()}, {"peak_bytes", estimate->memory.peak_bytes}} : Json();
+}
+
+Json reason_to_json(const Reason& reason) {
+  Json pins = Json::array();
+  for (const Pin* pin : reason.pins) pins.push_back(pin->pattern);
+  return {{"pins", pins},
+          {"without_pins", alternative_to_json(reason.without_pins)},
+          {"without_limit", alternative_to_json(reason.without_limit)},
+          {"next_best", alternative_to_json(reason.next_best)}};
 }
 
 Json collective_to_json(const ExplainedCollective& collective, const Stage& stage) {
@@ -104,13 +144,19 @@ Json collective_to_json(const ExplainedCollective& collective, const Stage& stag
     if (!endpoint.gradient.empty()) own["gradient_layout"] = endpoint.gradient;
     if (endpoint.node) own.update({{"module", endpoint.node->module}, {"op", endpoint.node->op}});
   }
-  if (!collective.reason) return entry;
-  const Reason& reason = *collective.reason;
-  entry["pins"] = Json::array();
-  for (const Pin* pin : reason.pins) entry["pins"].push_back(pin->pattern);
-  entry["without_pins"] = alternative_to_json(reason.without_pins);
-  entry["without_limit"] = alternative_to_json(reason.without_limit);
-  entry["next_best"] = alternative_to_json(reason.next_best);
+  if (collective.reason) entry.update(reason_to_json(*collective.reason));
+  return entry;
+}
+
+Json unsplit_to_json(const ExplainedWhole& unsplit, const Plan& plan) {
+  const Stage& stage = plan.whole;
+  Json entry = {{"title", title_of(plan, unsplit)}, {"bytes", unsplit.whole.bytes}, {"lines", unsplit.lines}};
+  for (const TensorId tensor : unsplit.whole.tensors) entry["tensors"].push_back(stage.task.graph.name_of(tensor));
+  if (unsplit.reason) entry.update(reason_to_json(*unsplit.reason));
+  if (const std::optional<Obstacle>& obstacle = unsplit.whole.obstacle) {
+    if (obstacle->pin) entry["pins"] = Json::array({obstacle->pin->pattern});
+    if (!obstacle->pin) entry["op"] = model_node(stage, obstacle->node).op;
+  }
   return entry;
 }
 
@@ -120,23 +166,27 @@ Explanation explanation_of(const Plan& plan, const std::string& name) {
   const Stage& stage = plan.whole;
   const std::set<TensorId> tensors = name.empty() ? std::set<TensorId>() : tensors_called(stage, name);
   const std::vector<SiteGroup> groups = collectives_of(stage, tensors);
-  if (groups.empty()) return {.plan = plan, .layouts = layouts_of(stage, tensors)};
-
+  const std::vector<WholeTensors> unsplit = unsplit_of(plan, tensors);
   Explanation explanation{plan};
-  if (plan.pipeline) {
-    explanation.warning = "these are the collectives of all the stages together, and they get no reasons";
-    for (const SiteGroup& group : groups) explanation.collectives.push_back(without_reason(stage, group));
-    return explanation;
+  if (groups.empty()) explanation.layouts = layouts_of(stage, tensors);
+
+  std::optional<PlanSpace> space;
+  if (!groups.empty() || std::ranges::any_of(unsplit, [](const WholeTensors& each) { return !each.obstacle; })) {
+    if (plan.pipeline) {
+      explanation.warning = "these are the collectives of all the stages together, and they get no reasons";
+    } else if (!space.emplace(plan).chosen()) {
+      explanation.warning = "the plan has layouts that the search does not try, so no reasons are given";
+      space.reset();
+    }
   }
-  PlanSpace space(plan);
-  if (!space.chosen())
-    explanation.warning = "the plan has layouts that the search does not try, so no reasons are given";
   for (std::size_t i = 0; i < groups.size(); ++i) {
     ExplainedCollective& collective = explanation.collectives.emplace_back(without_reason(stage, groups[i]));
-    if (!space.chosen() || i >= kMostReasons) continue;
-    const Reason& reason = collective.reason.emplace(find_reason(plan, space, groups[i].example()));
+    if (!space || i >= kMostReasons) continue;
+    const Reason& reason = collective.reason.emplace(find_reason(plan, *space, groups[i].example()));
     std::ranges::move(reason_rows(plan, groups[i], reason), std::back_inserter(collective.lines));
   }
+  for (const WholeTensors& whole : unsplit)
+    explanation.unsplit.push_back(explained(plan, space ? &*space : nullptr, whole));
   return explanation;
 }
 
@@ -144,6 +194,8 @@ Json json_of(const Explanation& explanation) {
   Json result = {{"seconds", explanation.plan.estimate().seconds()}, {"collectives", Json::array()}};
   for (const ExplainedCollective& collective : explanation.collectives)
     result["collectives"].push_back(collective_to_json(collective, explanation.plan.whole));
+  Json& unsplit = result["unsplit"] = Json::array();
+  for (const ExplainedWhole& each : explanation.unsplit) unsplit.push_back(unsplit_to_json(each, explanation.plan));
   if (explanation.plan.pipeline) result["pipeline"] = pipeline_to_json(explanation.plan);
   if (explanation.collectives.empty()) result["layouts"] = Json::object();
   for (const auto& [tensor, layout] : explanation.layouts) result["layouts"][tensor] = layout;
@@ -168,6 +220,8 @@ std::string explanation_text(const Explanation& explanation) {
     for (const auto& [tensor, layout] : explanation.layouts) rows.push_back({tensor, layout});
     text += "No collective is needed.\n" + table_text(rows, "  ");
   }
+  for (const ExplainedWhole& each : explanation.unsplit)
+    text += "\n" + table_text({{title_of(explanation.plan, each)}}) + table_text(each.lines, "  ");
   if (explanation.warning) text += fmt::format("\nNote: {}.\n", *explanation.warning);
   return text;
 }

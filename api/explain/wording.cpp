@@ -5,7 +5,9 @@
 #include <absl/strings/str_join.h>
 
 #include "api/explain/endpoints.h"
+#include "core/layout/layout_text.h"
 #include "core/support/text.h"
+#include "planner/graph/order.h"
 
 namespace shardwright {
 namespace {
@@ -117,6 +119,23 @@ std::vector<Row> added_cost_rows(const Stage& stage, const Estimate& other) {
   return rows;
 }
 
+std::vector<Row> forcing_rows(const Plan& plan, const Reason& reason) {
+  std::vector<Row> rows;
+  if (reason.without_pins) {
+    for (const Pin* pin : reason.pins) {
+      rows.push_back(
+          {rows.empty() ? "Forced by" : "", fmt::format("the pin {}={} ({})", pin->pattern, pin->layout, pin->place)});
+    }
+    rows.push_back({"", "unpinned around this tensor, " + difference_text(plan, *reason.without_pins)});
+  }
+  if (reason.without_limit) {
+    rows.push_back({"Forced by", "the memory limit of " + bytes_text(plan.request.memory_limit())});
+    rows.push_back({"", "with no limit around this tensor, " + difference_text(plan, *reason.without_limit)});
+  }
+  if (rows.empty()) rows.push_back({"Forced by", "no pin or limit nearby"});
+  return rows;
+}
+
 }  // namespace
 
 Cost total_of(const std::vector<Traffic>& traffic) {
@@ -148,19 +167,7 @@ std::vector<Row> facts_about(const Stage& stage, const SiteGroup& group) {
 }
 
 std::vector<Row> reason_rows(const Plan& plan, const SiteGroup& group, const Reason& reason) {
-  std::vector<Row> rows;
-  if (reason.without_pins) {
-    for (const Pin* pin : reason.pins) {
-      rows.push_back(
-          {rows.empty() ? "Forced by" : "", fmt::format("the pin {}={} ({})", pin->pattern, pin->layout, pin->place)});
-    }
-    rows.push_back({"", "unpinned around this tensor, " + difference_text(plan, *reason.without_pins)});
-  }
-  if (reason.without_limit) {
-    rows.push_back({"Forced by", "the memory limit of " + bytes_text(plan.request.memory_limit())});
-    rows.push_back({"", "with no limit around this tensor, " + difference_text(plan, *reason.without_limit)});
-  }
-  if (rows.empty()) rows.push_back({"Forced by", "no pin or limit nearby"});
+  std::vector<Row> rows = forcing_rows(plan, reason);
   if (!reason.next_best) {
     rows.push_back({"Next best", "none: no choice nearby that keeps to the pins and the memory limit avoids it"});
     return rows;
@@ -168,6 +175,30 @@ std::vector<Row> reason_rows(const Plan& plan, const SiteGroup& group, const Rea
   rows.push_back({"Next best", fmt::format("without {}, {}", group.sites.size() > 1 ? "this one" : "it",
                                            difference_text(plan, *reason.next_best))});
   std::ranges::move(added_cost_rows(plan.whole, *reason.next_best), std::back_inserter(rows));
+  return rows;
+}
+
+std::vector<Row> obstacle_rows(const Stage& stage, const Obstacle& obstacle) {
+  std::vector<Row> rows{{"Because", obstacle.text}};
+  if (obstacle.node == kAbsent) return rows;
+  const BoundGraph& graph = stage.task.graph;
+  const BoundNode& node = graph.nodes[obstacle.node];
+  rows.push_back({"Node", describe(*graph.graph, node.node)});
+  if (const FactorMap& map = graph.binding_of(node).map; map.caveat.empty()) rows.push_back({"Factors", to_text(map)});
+  return rows;
+}
+
+std::vector<Row> reason_rows(const Plan& plan, TensorId tensor, const WholeReason& whole) {
+  const Task& task = plan.whole.task;
+  std::vector<Row> rows = forcing_rows(plan, whole.reason);
+  if (!whole.reason.next_best) {
+    rows.push_back({"Next best", "none: the search has no split of it that keeps to the pins and the memory limit"});
+    return rows;
+  }
+  rows.push_back({"Next best", fmt::format("with {} as {}, {}", in_quotes(task.graph.name_of(tensor)),
+                                           to_text(whole.layout, task.graph.types[tensor].shape, task.machine.mesh()),
+                                           difference_text(plan, *whole.reason.next_best))});
+  std::ranges::move(added_cost_rows(plan.whole, *whole.reason.next_best), std::back_inserter(rows));
   return rows;
 }
 

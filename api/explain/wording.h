@@ -7,6 +7,7 @@
 
 #include "api/summary/table.h"
 #include "planner/explain/reasons.h"
+#include "planner/search/obstacles.h"
 
 namespace shardwright {
 
@@ -27,5 +28,7 @@ std::string title_of(const Stage& stage, const SiteGroup& group);
 // Rows of a label and a sentence.
 std::vector<Row> facts_about(const Stage& stage, const SiteGroup& group);
 std::vector<Row> reason_rows(const Plan& plan, const SiteGroup& group, const Reason& reason);
+std::vector<Row> obstacle_rows(const Stage& stage, const Obstacle& obstacle);
+std::vector<Row> reason_rows(const Plan& plan, TensorId tensor, const WholeReason& whole);
 
 }  // namespace shardwright

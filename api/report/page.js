@@ -322,7 +322,12 @@ function showTensor(tensor) {
     `${type} as ${layout}, at most ${bytesText(bytes)} a device; ${tensor.origin}${tensor.module ? ` in ${tensor.module}` : ""}`;
   showPicture(tensor.picture);
   const own = data.explanation.collectives.filter((entry) => entry.tensors.includes(tensor.name));
-  byId("tensor-reasons").replaceChildren(...own.map((entry) => reasonBlock(entry, false)));
+  const unsplit = data.explanation.unsplit.filter((entry) => entry.tensors.includes(tensor.name));
+  byId("tensor-reasons").replaceChildren(...own.map((entry) => reasonBlock(entry, false)), ...unsplit.map(unsplitBlock));
+}
+
+function unsplitBlock(entry) {
+  return element("details", {}, element("summary", {}, entry.title), element("dl", {}, ...termList(entry.lines)));
 }
 
 function reasonBlock(entry, open) {

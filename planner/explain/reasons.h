@@ -1,6 +1,6 @@
-// Why a plan has a collective, found by experiment: the search is run again on the nodes around it, once with the
-// collective forbidden, and once with each thing that may have forced it lifted. So every alternative named is a real
-// plan, and it is estimated as the plan is.
+// Why a plan has a collective, or leaves a tensor whole, found by experiment: the search is run again on the nodes
+// around it, once with that forbidden, and once with each thing that may have forced it lifted. So every alternative
+// named is a real plan, and it is estimated as the plan is.
 #pragma once
 
 #include <optional>
@@ -22,5 +22,13 @@ struct Reason {
 
 // The plan must lie in the space.
 Reason find_reason(const Plan& plan, PlanSpace& space, CommunicationSite site);
+
+struct WholeReason {
+  Reason reason;  // Its next best splits the tensor,
+  Layout layout;  // in this way.
+};
+
+// For a tensor that the plan leaves whole.
+WholeReason find_reason(const Plan& plan, PlanSpace& space, TensorId tensor);
 
 }  // namespace shardwright

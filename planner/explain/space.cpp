@@ -96,6 +96,12 @@ std::vector<CommunicationSite> PlanSpace::changed(const Choices& before, const C
   return sites;
 }
 
+Formulation::LayoutVariable PlanSpace::naming(TensorId tensor) const {
+  if (!formulation_.held[tensor].empty()) return formulation_.held[tensor][0];
+  const Socket producer = task_.uses[tensor].producer;
+  return {producer.node, candidates_.produced(producer)};
+}
+
 Estimate PlanSpace::estimate(const Choices& choices) const {
   Assignment assignment = formulation_.assignment(candidates_, choices);
   assignment.step = options_;

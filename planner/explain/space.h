@@ -31,6 +31,12 @@ class PlanSpace {
   // Those that a variable decides in which the two differ.
   std::vector<CommunicationSite> changed(const Choices& before, const Choices& after) const;
 
+  // The variable that decides the layout in which the tensor bears its name.
+  Formulation::LayoutVariable naming(TensorId tensor) const;
+  const Layout& layout(Formulation::LayoutVariable variable, std::int32_t choice) const {
+    return candidates_.layouts().chosen(variable.choices, choice);
+  }
+
   Estimate estimate(const Choices& choices) const;
 
  private:
