@@ -12,10 +12,16 @@ namespace {
 // In ONNX's terms: `pads` has the amounts before each of `dims`, and then those after.
 struct Padding {
   std::string mode;
-  bool fills_with_zero;
+  bool fills_with_number;  // An attribute gives the fill, and it is not 0.
   std::vector<int> dims;
   Ints pads;
 };
+
+constexpr int kFill = 2;  // The input that gives it otherwise.
+
+bool fills_with_number(const Call& call) {
+  return call.floats({"value"}).value_or(std::vector{0.0}) != std::vector{0.0};
+}
 
 // Each of these reads a dialect's arguments as a Padding, and writes a rank's pads.
 struct OnnxPadding {
@@ -24,8 +30,7 @@ struct OnnxPadding {
   static Padding read(const Call& call) {
     const std::size_t rank = call.shape(0).size();
     const std::vector<int> dims = call.dims(kAxes, rank, rank);
-    return {call.text("mode", "constant"), !call.has_input(2) && !call.has_attribute("value"), dims,
-            call.ints(kPads, 2 * dims.size(), 0)};
+    return {call.text("mode", "constant"), fills_with_number(call), dims, call.ints(kPads, 2 * dims.size(), 0)};
   }
 
   static void write(const Call&, const Ints& pads, const Local& local) { local.replace(kPads, pads); }
@@ -41,8 +46,12 @@ struct PairedPadding {
     if (pairs.size() % 2 != 0 || count > rank) refuse("the pads {} do not suit {} dimensions", list_text(pairs), rank);
     if (call.integer("paddings_contiguous", 1) == 0) unsupported("its rule covers only contiguous paddings");
     const std::string mode = call.text("mode", "constant");
-    const bool zero = !call.has_input(2) && call.floats({"value"}).value_or(std::vector{0.0}) == std::vector{0.0};
-    Padding padding{mode == "replicate" ? "edge" : mode == "circular" ? "wrap" : mode, zero, {}, Ints(pairs.size())};
+    Padding padding{mode == "replicate"  ? "edge"
+                    : mode == "circular" ? "wrap"
+                                         : mode,
+                    fills_with_number(call),
+                    {},
+                    Ints(pairs.size())};
     for (std::size_t i = 0; i < count; ++i) {
       padding.dims.push_back(static_cast<int>(rank - 1 - i));
       padding.pads[i] = pairs[2 * i];
@@ -78,7 +87,11 @@ class Pad {
       whole[dim] = mode_ != "constant" && (std::min(before(i), after(i)) < 0 || input_[dim] == 0);
     }
     map.windows(call_.dtype(0), output, windowed, whole);
-    if (mode_ != "constant" || fills_with_zero_) map.linear({0});
+    if (mode_ == "constant" && call_.has_input(kFill)) {
+      map.linear({0, kFill});  // The fill is then a pending sum too, of which all ranks but one hold 0.
+    } else if (mode_ != "constant" || !fills_with_number_) {
+      map.linear({0});
+    }
     map.flops(0, {});
   }
 
@@ -112,7 +125,7 @@ class Pad {
   Pad(const Call& call, Padding padding)
       : call_(call),
         mode_(std::move(padding.mode)),
-        fills_with_zero_(padding.fills_with_zero),
+        fills_with_number_(padding.fills_with_number),
         input_(call.shape(0)),
         dims_(std::move(padding.dims)),
         pads_(std::move(padding.pads)) {}
@@ -147,7 +160,7 @@ class Pad {
 
   Call call_;
   std::string mode_;
-  bool fills_with_zero_;
+  bool fills_with_number_;
   Ints input_;
   std::vector<int> dims_;
   Ints pads_;

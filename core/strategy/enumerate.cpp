@@ -54,9 +54,10 @@ class Enumerator {
     go_on(strategy);
     for (const FactorId factor : factors_) place_on(strategy, factor, axis, go_on);
     for (const int set : linear_) {
-      if (!strategy.passing.empty() && strategy.linear != set) continue;
-      Strategy next{strategy.splits, strategy.passing, set};
+      Strategy next = strategy;
       next.passing.push_back(axis);
+      next.linear.resize(map_.linear.size());
+      next.linear[set].push_back(axis);
       go_on(next);
     }
   }
@@ -163,6 +164,7 @@ class Enumerator {
   void keep(Strategy strategy) {
     join_parts(strategy.splits);
     strategy.passing = sorted(strategy.passing);
+    for (Axes& axes : strategy.linear) axes = sorted(axes);
     if (!seen_.insert(strategy).second) return;
     if (!objection(map_, strategy)) found_.push_back(strategy);
     if (!space_.pairs || !map_.pairing) return;

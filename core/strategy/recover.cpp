@@ -44,6 +44,20 @@ std::optional<Strategy> pairing_in(const FactorMap& map, const Strategy& strateg
   return paired_along(map, strategy, axes_on(own, {follower}));
 }
 
+// Gives each passing axis to a linear set whose inputs all pend along it. False if there is none for some axis.
+bool share_out_passing(const FactorMap& map, std::span<const Layout> inputs, std::size_t first, Strategy& strategy) {
+  Axes left = strategy.passing;
+  strategy.linear.resize(map.linear.size());
+  for (std::size_t turn = 0; turn < map.linear.size(); ++turn) {
+    const std::size_t set = (first + turn) % map.linear.size();
+    Axes own = left;
+    for (const int input : map.linear[set]) own = without(own, without(own, inputs[input].pending));
+    strategy.linear[set] = sorted(own);
+    left = without(left, own);
+  }
+  return left.empty();
+}
+
 }  // namespace
 
 std::optional<Strategy> recover_strategy(const Call& call, const FactorMap& map, std::span<const Layout> inputs,
@@ -68,8 +82,10 @@ std::optional<Strategy> recover_strategy(const Call& call, const FactorMap& map,
     }
     return true;
   };
-  for (; strategy.linear < (strategy.passing.empty() ? 1 : map.linear.size()); ++strategy.linear) {
-    if (agrees()) return strategy;
+  if (strategy.passing.empty()) return agrees() ? std::optional(strategy) : std::nullopt;
+  // Where one set holds another, it matters which is offered the axes first.
+  for (std::size_t first = 0; first < map.linear.size(); ++first) {
+    if (share_out_passing(map, inputs, first, strategy) && agrees()) return strategy;
   }
   return std::nullopt;
 }

@@ -57,6 +57,12 @@ bool idles_beside_shared_output(const FactorMap& map, const Strategy& strategy) 
          has_idle_ranks(map, strategy, axes_of(strategy.splits));
 }
 
+// Nor could it tell an extent that only the kernel finds.
+bool idles_beside_unknown_extent(const FactorMap& map, const Strategy& strategy) {
+  const auto is_open = [](const TensorMap& output) { return !is_known(output.type.shape); };
+  return std::ranges::any_of(map.outputs, is_open) && has_idle_ranks(map, strategy, axes_of(strategy.splits));
+}
+
 bool is_window_of(Interval interval, std::int64_t extent) {
   return interval.begin >= 0 && interval.begin <= extent && interval.length() >= 0 && interval.length() <= extent;
 }
@@ -98,6 +104,7 @@ std::optional<std::string> objection(const FactorMap& map, const Strategy& strat
   }
   if (needs_form(map, strategy) && !decomposition_for(map, strategy)) return "no steps cover all the split factors";
   if (idles_beside_shared_output(map, unpaired(strategy))) return "a rank with an empty shard would lack an output";
+  if (idles_beside_unknown_extent(map, unpaired(strategy))) return "a rank with an empty shard would lack an extent";
   return map.veto ? map.veto(map, strategy) : std::nullopt;
 }
 
@@ -193,10 +200,13 @@ Layout input_layout(const Call& call, const FactorMap& map, const Strategy& stra
   // A rank with an empty shard calls no kernel, so its part of a pending bias would be lost. Every rank therefore gets
   // the whole bias, and emit_call adds it once.
   if (!pending.empty() && has_idle_ranks(map, strategy, pending)) pending.clear();
-  if (!strategy.passing.empty() && std::ranges::count(map.linear[strategy.linear], input) > 0) {
-    pending.insert(pending.end(), strategy.passing.begin(), strategy.passing.end());
+  // Only sums travel, so nothing would arrive with another reduction pending.
+  if (reduction != Reduction::sum) pending.clear();
+  for (std::size_t set = 0; set < strategy.linear.size(); ++set) {
+    if (std::ranges::count(map.linear[set], input) > 0)
+      std::ranges::copy(strategy.linear[set], std::back_inserter(pending));
   }
-  return with_pending(std::move(layout), pending, reduction);
+  return with_pending(std::move(layout), pending, Reduction::sum);
 }
 
 Layout output_layout(const FactorMap& map, const Strategy& strategy, int output) {

@@ -15,9 +15,11 @@ namespace shardwright {
 
 // No two of its axes overlap, unless it is paired.
 struct Strategy {
-  Splits splits;   // Their `dim` is a factor.
-  Axes passing;    // Along these, inputs arrive as pending sums and the results stay pending.
-  int linear = 0;  // Which inputs those are: an index into FactorMap::linear.
+  Splits splits;  // Their `dim` is a factor.
+  Axes passing;   // Along these, inputs arrive as pending sums and the results stay pending.
+  // For each set of FactorMap::linear, those of `passing` along which it pends; empty if nothing passes. A product is
+  // linear in each operand, so sums that pend on different axes multiply locally.
+  std::vector<Axes> linear;
   // If it takes the map's pairing, the follower. Each axis on that factor is then on the leader too.
   std::optional<FactorId> paired;
 
