@@ -26,9 +26,14 @@ def addends(whole: Array, count: int, random: np.random.Generator) -> list[Array
     return [*noise, np.asarray(whole - sum(noise), whole.dtype)]
 
 
+def has_shape(array: Array, shape: Sequence[int]) -> bool:
+    """An extent of -1 depends on the data."""
+    return array.ndim == len(shape) and all(said in (-1, real) for said, real in zip(shape, array.shape, strict=True))
+
+
 def shard(whole: Array, indices: list[list[list[int]]]) -> Array:
     for axis, runs in enumerate(indices):
-        if runs != [[0, whole.shape[axis]]]:
+        if runs not in ([[0, whole.shape[axis]]], [[0, -1]]):
             whole = whole.take(np.array([at for begin, end in runs for at in range(begin, end)], np.int64), axis)
     return whole
 
@@ -85,7 +90,7 @@ def invoked(
     except KernelError as error:
         raise Fault(f"the kernel refuses a rank's call: {error}") from error
     shapes = [list(each.shape) for each in types]
-    if [list(each.shape) for each in results] != shapes:
+    if len(results) != len(shapes) or not all(map(has_shape, results, shapes)):
         raise Fault(f"a rank's kernel gives {' '.join(map(type_text, results))}, and the rule says {shapes}")
     return results
 

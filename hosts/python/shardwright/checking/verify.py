@@ -11,7 +11,7 @@ from shardwright.checking.calls import Array, Call, Example, Fault, Json, Kernel
 from shardwright.checking.engine import Engine, Entry
 from shardwright.checking.kernels import NO_KERNEL, Framework, Kernels
 from shardwright.checking.probe import InputDim, Sample, find_splits, sample_of, samples_of
-from shardwright.checking.programs import check_trial
+from shardwright.checking.programs import check_trial, has_shape
 
 # Each with the most strategies to try on it; 0 for all. Five ranks leave uneven and empty shards of small tensors.
 EXAMPLE_MESHES = {"a=2": 0, "a=5": 0}
@@ -41,7 +41,7 @@ def check_types(answer: Json, wanted: list[Array]) -> None:
     if len(answer["types"]) != len(wanted):
         raise Fault(f"the kernel gives {len(wanted)} outputs, and the rule {len(answer['types'])}")
     for index, (said, whole) in enumerate(zip(answer["types"], wanted, strict=True)):
-        if said != {"dtype": dtype_name(whole), "shape": list(whole.shape)}:
+        if said["dtype"] != dtype_name(whole) or not has_shape(whole, said["shape"]):
             raise Fault(f"output {index} is {type_text(whole)}, and the rule says {said['dtype']}{said['shape']}")
 
 
