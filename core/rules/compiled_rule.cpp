@@ -20,6 +20,12 @@ std::string known_name(const std::string& name, const Names& known, std::string_
   return name;
 }
 
+std::string known_reduction(const std::string& kind) {
+  const Names kinds{"sum", "prod", "max", "min", "mean"};
+  if (std::ranges::count(kinds, kind) == 0) refuse("unknown reduction {}{}", in_quotes(kind), suggestion(kind, kinds));
+  return kind;
+}
+
 class Compiler {
  public:
   explicit Compiler(const Yaml& keys) : keys_(keys) {}
@@ -253,12 +259,17 @@ class Compiler {
   void read_window() {
     if (entries("window").empty()) return;
     const Yaml& window = *keys_.find("window");
-    window.allow_keys({"over", "span", "stride", "before", "after", "ceil"});
+    window.allow_keys({"over", "span", "stride", "before", "after", "ceil", "onto"});
     const Yaml* over = window.find("over");
     if (!over) window.refuse("the window lacks `over`, the factors that it slides along");
-    rule_.window = {reading(*over, [&](const std::string& name) { return known_name(name, factors_, "a factor"); })};
+    const auto factor = [&](const std::string& name) { return known_name(name, factors_, "a factor"); };
+    rule_.window = {reading(*over, factor)};
     for (const Yaml::Entry& entry : window.entries) {
-      if (&entry.value != over) rule_.window->settings.emplace(entry.key.scalar, expression(entry.value));
+      if (entry.key.scalar == "onto") {
+        rule_.window->onto = reading(entry.value, factor);
+      } else if (&entry.value != over) {
+        rule_.window->settings.emplace(entry.key.scalar, expression(entry.value));
+      }
     }
   }
 
@@ -266,12 +277,14 @@ class Compiler {
     for (const Yaml& item : list("whole")) rule_.whole.push_back(conditional_names(item, factors_, "a factor"));
     for (const Yaml& item : list("linear")) rule_.linear.push_back(conditional_names(item, tensors_, "an input"));
     for (const Yaml::Entry& entry : entries("reduce")) {
-      const std::string& kind = entry.value.text("sum, prod, max, min or mean");
-      const Names kinds{"sum", "prod", "max", "min", "mean"};
-      if (std::ranges::count(kinds, kind) == 0)
-        entry.value.refuse("unknown reduction {}{}", in_quotes(kind), suggestion(kind, kinds));
+      entry.value.text("sum, prod, max, min or mean");
+      const auto kind = reading(entry.value, [&](const std::string& text) {
+        auto result = Conditional<std::string>::parse(text, known_reduction);
+        check_conditions(result);
+        return result;
+      });
       entry.key.here([&] { known_name(entry.key.scalar, factors_, "a factor"); });
-      rule_.reduce.push_back({entry.key.scalar, find_reduction(kind).value_or(Reduction::sum), kind == "mean"});
+      rule_.reduce.push_back({entry.key.scalar, kind});
     }
     rule_.once = inputs_listed("once");
   }

@@ -22,12 +22,12 @@ struct CompiledRule {
   };
   struct ReducedFactor {
     std::string factor;
-    Reduction reduction;
-    bool mean;
+    Conditional<std::string> kind;  // "mean", or a Reduction's name.
   };
   struct Window {
     std::string over;
     std::map<std::string, Expression, std::less<>> settings;
+    std::string onto;  // May be empty.
   };
   struct StepsEntry {
     Conditional<Names> factors;

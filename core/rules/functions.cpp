@@ -68,6 +68,8 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"skipped", Builtin::Id::skipped, 1, 1},
     {"size", Builtin::Id::size, 1, kMany, 0},
     {"require", Builtin::Id::require, 1, 1},
+    {"known", Builtin::Id::known, 1, 1},
+    {"gcd", Builtin::Id::gcd, 2, 2},
     // On numbers, lists and tensors alike.
     elementwise_function("abs", Function::abs, 1, 1),
     elementwise_function("exp", Function::exp, 1, 1),
@@ -90,6 +92,7 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"start", Builtin::Id::start, 1, 1, 0},
     {"local", Builtin::Id::local, 1, 1, 0},
     {"shortest", Builtin::Id::shortest, 1, kMany, 0},
+    {"aligned", Builtin::Id::aligned, 1, 1, 0},
     {"iota", Builtin::Id::iota, 1, 1, 0},
     {"starts", Builtin::Id::starts, 2, 2, 0},
     {"locals", Builtin::Id::locals, 2, 2, 0},

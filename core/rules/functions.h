@@ -29,11 +29,11 @@ struct Builtin {
     conditional, list, index, sublist, floor_divide,
     // Known from the call alone.
     rank, shape, dtype, len, given, is_float, truncate, nonzero, range, promoted, floated, real_type, complex_type,
-    bits, skipped, size, require,
+    bits, skipped, size, require, known, gcd,
     // On numbers, lists and tensors alike.
     elementwise, cast, reduce, mean,
     // On a rank's shard.
-    call, start, local, shortest, iota, starts, locals, sizes, once, before, after, collect, take, extend, trim,
+    call, start, local, shortest, aligned, iota, starts, locals, sizes, once, before, after, collect, take, extend, trim,
     // On whole inputs, giving the outputs.
     reshape, concat, pieces, slice, gather,
     // clang-format on

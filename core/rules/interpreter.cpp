@@ -1,6 +1,7 @@
 #include "core/rules/interpreter.h"
 
 #include <array>
+#include <numeric>
 
 #include "core/program/builder.h"
 #include "core/program/evaluate.h"
@@ -96,6 +97,12 @@ Literal nonzero_positions(const Literal& list) {
   return Literal::integers(std::move(positions));
 }
 
+// Defined for the lowest integer too, as std::abs is not.
+std::uint64_t magnitude(std::int64_t value) {
+  const auto bits = static_cast<std::uint64_t>(value);
+  return value < 0 ? -bits : bits;
+}
+
 // None if the function needs a rank, or an operand is not a number or a list.
 std::optional<RuleValue> on_literals(const Builtin& function, std::span<const RuleValue> operands) {
   using Id = Builtin::Id;
@@ -108,6 +115,9 @@ std::optional<RuleValue> on_literals(const Builtin& function, std::span<const Ru
     case Id::floor_divide: return floor_divided(operands);
     case Id::len: return Literal::integer(as_literal(operands[0]).size());
     case Id::truncate: return converted(as_literal(operands[0]), DType::int64);
+    case Id::gcd:
+      return Literal::integer(
+          static_cast<std::int64_t>(std::gcd(magnitude(as_integer(operands[0])), magnitude(as_integer(operands[1])))));
     case Id::nonzero: return nonzero_positions(as_literal(operands[0]));
     case Id::range: {
       const std::int64_t count = as_integer(operands[0]);
@@ -285,10 +295,23 @@ TensorType Interpreter::type_of(const RuleValue& term) const {
   return inputs ? call_.inputs[inputs->first]->type : as_literal(term).type;
 }
 
+bool Interpreter::is_known_now(const Expression& expression) {
+  const int depth = depth_;
+  try {
+    evaluate(expression);
+    return true;
+  } catch (const Refusal& refusal) {
+    if (!is_unsupported(refusal)) throw;
+    depth_ = depth;
+    return false;
+  }
+}
+
 RuleValue Interpreter::apply(const Expression& expression) {
   const Builtin& function = *expression.function;
   const std::vector<Expression>& written = expression.operands;
   if (function.id == Builtin::Id::conditional) return evaluate(written[is_true(evaluate(written[0])) ? 1 : 2]);
+  if (function.id == Builtin::Id::known) return truth(is_known_now(written[0]));
   if (function.id == Builtin::Id::skipped) {
     const Scope::Argument* argument = scope_.argument(written[0].word);
     return Literal::integer(argument ? argument->skipped : 0);

@@ -62,6 +62,7 @@ class Interpreter {
 
  private:
   RuleValue apply(const Expression& expression);
+  bool is_known_now(const Expression& expression);
   // The functions that need only their operands' types and sizes. None for any other.
   std::optional<RuleValue> describe(const Builtin& function, std::span<const RuleValue> operands) const;
 

@@ -42,8 +42,20 @@ void SlidingWindow::mark(FactorMap& map) const {
   for (const auto& [input, dim] : places_of(factor, map.inputs)) map.inputs[input].dims[dim].fit = Fit::window;
 }
 
+SlidingWindow SlidingWindow::onto(const FactorIds& other, FactorMap& map) const {
+  if (other.size() != 1) refuse("`onto` must name one factor");
+  if (const Factor& counted = map.factors[other[0]]; counted.size != positions())
+    refuse("{} is {}, but a length of {} makes it {}", counted.name, counted.size, extent, positions());
+  for (const auto& [input, dim] : places_of(factor, map.inputs)) map.inputs[input].dims[dim].factors = other;
+  SlidingWindow moved = *this;
+  moved.factor = other[0];
+  moved.reads_exactly = true;
+  return moved;
+}
+
 void SlidingWindow::find_tensors(const FactorMap& map) {
   inputs = places_of(factor, map.inputs);
+  std::erase_if(inputs, [&](const auto& at) { return map.inputs[at.first].dims[at.second].fit != Fit::window; });
   outputs = places_of(factor, map.outputs);
 }
 
@@ -51,6 +63,10 @@ void SlidingWindow::localise(const Shard& shard, LocalCall& local) const {
   const std::int64_t end = shard.start + shard.length;
   const std::int64_t first_read = std::clamp<std::int64_t>(shard.start * stride - before, 0, extent - 1);
   const std::int64_t last_read = std::clamp((end - 1) * stride - before + span - 1, first_read, extent - 1);
+  if (reads_exactly) {
+    for (const auto& [input, dim] : inputs) local.reads.push_back({input, dim, {first_read, last_read + 1}});
+    return;
+  }
   // In strides: how much is left off each end.
   const std::int64_t front = first_read / stride;
   const std::int64_t back = std::min((extent - 1 - last_read) / stride, positions() - end);

@@ -19,10 +19,14 @@ struct SlidingWindow {
   bool rounds_up;
   std::vector<std::pair<int, int>> inputs;  // Each a tensor and its dimension.
   std::vector<std::pair<int, int>> outputs;
+  bool reads_exactly = false;
 
   bool changes_nothing() const { return span == 1 && stride == 1 && before == 0 && after == 0; }
   // Gives the factor the output's size, and makes windows of the inputs' dimensions that have it.
   void mark(FactorMap& map) const;
+  // After mark(): hands the windows to another factor, one that other operands have and that counts the same positions.
+  // Those operands tell the kernel how many there are, so a rank is given exactly what its positions read.
+  SlidingWindow onto(const FactorIds& other, FactorMap& map) const;
   void find_tensors(const FactorMap& map);
   void localise(const Shard& shard, LocalCall& local) const;
 

@@ -238,7 +238,8 @@ class Binder {
           before,     setting("after", before),      setting("ceil", 0) != 0};
       if (sliding.changes_nothing()) continue;
       sliding.mark(map_);
-      localiser_.windows.push_back(sliding);
+      localiser_.windows.push_back(window.onto.empty() ? sliding
+                                                       : sliding.onto(scope_.factors_named(window.onto), map_));
     }
   }
 
@@ -310,9 +311,10 @@ class Binder {
       for (const FactorId id : factors_named(entry.chosen(interpreter_))) map_.factors[id].whole = true;
     }
     for (const CompiledRule::ReducedFactor& reduced : rule_.reduce) {
-      for (const FactorId id : scope_.factors_named(reduced.factor)) {
-        map_.factors[id].reduction = reduced.reduction;
-        map_.factors[id].mean = reduced.mean;
+      const std::string* kind = reduced.kind.chosen(interpreter_);
+      for (const FactorId id : kind ? scope_.factors_named(reduced.factor) : FactorIds()) {
+        map_.factors[id].reduction = find_reduction(*kind).value_or(Reduction::sum);
+        map_.factors[id].mean = *kind == "mean";
       }
     }
     for (const CompiledRule::StepsEntry& stepped : rule_.steps) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <numeric>
+#include <set>
 
 #include "core/program/packing.h"
 #include "core/steps/labelled.h"
@@ -58,6 +60,10 @@ class StepRunner : public Interpreter {
 
   ValueIds run(const Steps& steps) {
     for (const Steps::Line& line : steps.lines) {
+      if (!line.targets.empty() && reads_omitted(line.expression)) {
+        for (const std::string& target : line.targets) omit(target);
+        continue;
+      }
       at_place([&] { return in_quotes(line.text); }, [&] { assign(line.targets, evaluate(line.expression)); });
     }
     ValueIds results;
@@ -80,10 +86,25 @@ class StepRunner : public Interpreter {
     if (is_none(term) && targets.empty()) return;
     const auto* several = std::get_if<std::vector<LabelledValue>>(&term);
     const std::size_t count = several ? several->size() : 1;
-    if (targets.size() > count) unsupported("the call has {} outputs, and the steps need {}", count, targets.size());
     for (std::size_t i = 0; i < (targets.empty() ? count : targets.size()); ++i) {
-      locals_[targets.empty() ? output_name(i) : targets[i]] = several ? RuleValue((*several)[i]) : term;
+      const std::string name = targets.empty() ? output_name(i) : targets[i];
+      if (i >= count) {
+        omit(name);
+        continue;
+      }
+      omitted_.erase(name);
+      locals_[name] = several ? RuleValue((*several)[i]) : term;
     }
+  }
+
+  void omit(const std::string& name) {
+    locals_.erase(name);
+    omitted_.insert(name);
+  }
+
+  bool reads_omitted(const Expression& expression) const {
+    if (expression.kind == Expression::Kind::name) return omitted_.contains(expression.word);
+    return std::ranges::any_of(expression.operands, [&](const Expression& each) { return reads_omitted(each); });
   }
 
   ValueId result(const RuleValue& term, const TensorMap& output) {
@@ -99,6 +120,7 @@ class StepRunner : public Interpreter {
   }
 
   RuleValue look_up(const std::string& name) override {
+    if (omitted_.contains(name)) unsupported("the call lacks the output that {} is made from", name);
     const auto local = locals_.find(name);
     return local != locals_.end() ? local->second : Interpreter::look_up(name);
   }
@@ -260,7 +282,22 @@ class StepRunner : public Interpreter {
     return {builder_.constant(Literal::integers(std::move(values))), {along}, {rank_call_.shards[along].length}};
   }
 
+  // Listed positions are sliced out, and still count as the factor.
+  LabelledValue taken(LabelledValue value, const std::vector<std::int64_t>& positions, FactorId factor) {
+    const int dim = dim_labelled(value, factor);
+    Runs runs;
+    for (const std::int64_t at : positions) {
+      if (at < 0 || at >= value.extents[dim]) refuse("there is no position {} of {}", at, value.extents[dim]);
+      append(runs, {at, at + 1});
+    }
+    value.value = take(builder_, builder_.reshape(value.value, value.extents), dim, runs);
+    value.extents[dim] = std::ssize(positions);
+    return value;
+  }
+
   LabelledValue taken(const RuleValue& from, const RuleValue& at, FactorId factor) {
+    if (const auto* list = std::get_if<Literal>(&at); list && !list->type.shape.empty())
+      return taken(tensor(from), as_integers(at), factor);
     const LabelledValue data = tensor(from), indices = tensor(at, DType::int64);
     const int dim = dim_labelled(data, factor);
     // The result has the indices' own dimension, if they have one, in place of the factor.
@@ -361,6 +398,15 @@ class StepRunner : public Interpreter {
     return least;
   }
 
+  // The greatest number that divides where each rank's shard starts.
+  std::int64_t alignment(FactorId factor) const {
+    contiguous(factor);
+    std::int64_t common = 0;
+    for (const Rank rank : group_members(axes_on(rank_call_.strategy, {factor}), 0))
+      common = std::gcd(common, shards_of(rank_call_.map, rank_call_.strategy, rank)[factor].start);
+    return common;
+  }
+
   LabelledValue averaged(const RuleValue& term, const FactorIds& factors) {
     std::int64_t count = 1;
     for (const FactorId factor : factors) count *= rank_call_.map.factors[factor].size;
@@ -399,6 +445,7 @@ class StepRunner : public Interpreter {
       case Id::start: return Literal::integer(contiguous(factor_in(terms[0])).start);
       case Id::local: return Literal::integer(rank_call_.shards[factor_in(terms[0])].length);
       case Id::shortest: return Literal::integer(shortest(factors_in(terms)));
+      case Id::aligned: return Literal::integer(alignment(factor_in(terms[0])));
       case Id::iota: return iota(factor_in(terms[0]));
       case Id::starts:
       case Id::locals:
@@ -444,6 +491,7 @@ class StepRunner : public Interpreter {
   const ValueIds& operands_;
   std::vector<InnerCollective>* log_;
   std::map<std::string, RuleValue, std::less<>> locals_;
+  std::set<std::string, std::less<>> omitted_;  // Outputs that the call leaves out, and what is made from them.
   std::map<int, LabelledValue> inputs_;
   FactorId next_label_ = -1;
 };
