@@ -8,8 +8,8 @@ namespace {
 class Catalogue {
  public:
   Catalogue() {
-    for (const auto family :
-         {reshape_operators, slice_operators, pad_operators, einsum_operators, window_operators, resize_operators}) {
+    for (const auto family : {reshape_operators, slice_operators, pad_operators, einsum_operators, window_operators,
+                              resize_operators, quantised_concat_operators}) {
       for (const Operator& each : family()) operators_.push_back(each);
     }
     capabilities_.reserve(operators_.size());

@@ -168,5 +168,6 @@ std::vector<Operator> pad_operators();
 std::vector<Operator> einsum_operators();
 std::vector<Operator> window_operators();
 std::vector<Operator> resize_operators();
+std::vector<Operator> quantised_concat_operators();
 
 }  // namespace shardwright::plugins

@@ -57,6 +57,13 @@
   out: B n
   examples: ["x=4x3x6 bias=6 -> 4x3x6"]
 
+- ops: [com.microsoft.ScaledSiLU]
+  args: x, scale?
+  in: {x: B, scale: ~1}
+  out: B
+  passes: [alpha]
+  examples: ["x=4x6 scale=scalar -> 4x6"]
+
 - ops: [onnx.Clip]
   args: x, min as low?, max as high?
   in: {x: B, low: ~1, high: ~1}
@@ -82,6 +89,7 @@
   out: B
   passes: [direction]
   examples: ["a=4x1x6:uint32 b=5x6:uint32 -> 4x5x6:uint32", "a=4x6:uint32 b=6:uint32 direction=LEFT -> 4x6:uint32"]
+- {ops: [onnx.SwiGLU], like: onnx.BitwiseOr, passes: [alpha], examples: ["a=4x6 b=4x6 -> 4x6"]}
 - {ops: [onnx.StringConcat], like: onnx.BitwiseOr, examples: ["a=4x6:string b=6:string -> 4x6:string"]}
 
 - ops: [onnx.Add, mindspore.Add]
@@ -130,6 +138,12 @@
 - {ops: [onnx.And], like: onnx.Equal, value: "select(a, b, 0)", examples: ["a=4x1:bool b=6:bool -> 4x6:bool"]}
 - {ops: [onnx.Or], like: onnx.And, value: "select(a, 1, b)"}
 - {ops: [onnx.Xor], like: onnx.And, value: a != b}
+
+- ops: [com.microsoft.GatedAdd]  # a + b * gate, with one gate for each row
+  in: {a: B n, b: B n, gate: B 1}
+  out: B n
+  linear: [a and b]
+  examples: ["a=4x3x6 b=4x3x6 gate=4x3x1 -> 4x3x6"]
 
 - ops: [onnx.Where]
   in: {condition: ~B, a: ~B, b: ~B}

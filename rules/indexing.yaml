@@ -41,23 +41,35 @@
       select(mine, call(ids = select(mine, at, 0)), 0)
   examples: ["x=5x6x3 ids=4x2:int64=-5..5 -> 4x3", "x=4x6x3 ids=4x5x1:int64=0..6 batch_dims=1 -> 4x5x3"]
 
-- ops: [onnx.ScatterElements, onnx.Scatter]
+- ops: [onnx.Scatter]
   args: x, ids, updates, *, axis = 0
   in: {ids: A i@axis B, updates: A i B, x: ">=A v@axis >=B"}
   out: same(x)
   dtype: x
-  passes: [reduction]
+  linear: [x and updates]
   steps:
     v: |  # other ranks' updates go to a spare position, which is then dropped
       at = select(ids < 0, ids + size(v), ids) - start(v)
       trim(call(x = extend(x, v), ids = select(at >= 0 and at < local(v), at, local(v))), v)
+  examples: ["x=4x9 ids=4x2:int64=distinct(0..9) updates=4x2 axis=1 -> 4x9"]
+- ops: [onnx.ScatterElements]  # if it reduces, each rank may apply some of the updates, and one of them to x
+  like: onnx.Scatter
+  args: x, ids, updates, *, axis = 0, reduction = 'none'
+  reduce:
+    i: &scattered sum if reduction == 'add' else prod if reduction == 'mul' else max if reduction == 'max'
+      else min if reduction == 'min'
+  once: [x]
+  linear: [x and updates if reduction == 'none' or reduction == 'add']
   examples:
     - x=4x9 ids=4x2:int64=distinct(0..9) updates=4x2 axis=1 -> 4x9
     - x=9x4 ids=5x3:int64=-9..9 updates=5x3 reduction=add -> 9x4
+    - x=3x4 ids=5x4:int64=-3..3 updates=5x4 reduction=mul -> 3x4
+    - x=3x4:int32 ids=5x4:int64=-3..3 updates=5x4:int32 reduction=min -> 3x4:int32
 - ops: [onnx.ScatterND]
   like: onnx.ScatterElements
-  args: x, ids, updates
+  args: x, ids, updates, *, reduction = 'none'
   in: {ids: I t, x: "V#t B", updates: I B}
+  reduce: {I: *scattered}
   steps:
     V: |
       at = select(ids < 0, ids + sizes(V, t), ids) - starts(V, t)
@@ -65,6 +77,7 @@
   examples:
     - x=9x4 ids=3x1:int64=distinct(0..9) updates=3x4 -> 9x4
     - x=5x6x3 ids=4x2:int64=-5..5 updates=4x3 reduction=max -> 5x6x3
+    - x=5x3 ids=2x4x1:int64=-5..5 updates=2x4x3 reduction=add -> 5x3
 
 - ops: [onnx.OneHot]
   args: ids, depth, values, *, axis = -1
@@ -224,7 +237,7 @@
   examples: ["x=9x6 updates=2x6 indices=[7,1]"]
 
 - ops: [aten.scatter.src, aten.scatter.value, aten.scatter_.src, aten.scatter_.value]
-  like: onnx.ScatterElements
+  like: onnx.Scatter
   args: x, ids, updates?, *, dim as axis
   covers: x.rank > 0 and ids.rank == x.rank
   in: {ids: A i@axis B, updates: ">=A >=i >=B", x: ">=A v@axis >=B"}
@@ -247,6 +260,10 @@
 - ops: [mindspore.ScatterNdAdd, mindspore.ScatterNdSub, mindspore.ScatterNdUpdate, mindspore.TensorScatterDiv,
         mindspore.TensorScatterMul, mindspore.TensorScatterUpdate]
   like: onnx.ScatterND
+  args: x, ids, updates
+  reduce:
+  once:
+  linear: []
   passes: [use_locking]
   examples: ["x=9x4 ids=3x1:int32=distinct(0..9) updates=3x4", "x=6x7x3 ids=3x2:int32=distinct(0..6) updates=3x3"]
 - ops: [mindspore.TensorScatterAdd, mindspore.TensorScatterSub]

@@ -99,17 +99,35 @@
       y = total * rstd * scale
   examples: ["x=4x5x6 skip=4x5x6 scale=6 bias=6 -> 4x5x6"]
 
+- ops: [com.microsoft.GatedRMSNorm]  # each of h heads apart
+  in: {x: B (h n), scale: n, gate: B (h n)}
+  out: same(x)
+  whole: [n]
+  passes: [activation, epsilon]
+  examples: ["x=4x3x30 scale=6 gate=4x3x30 -> 4x3x30"]
+
 - ops: [com.microsoft.EmbedLayerNormalization]
   args: ids, segments?, words, places, kinds?, scale, shift, mask?, positions?
   in: {ids: b s, segments: b s, words: v n, places: p n, kinds: k n, scale: n, shift: n, mask: b s, positions: ~b s}
   out: {y: b s n, lengths: b, total: b s n}
   dtype: {y: words, lengths: int32, total: words}
   whole: [n, s]
+  reduce: {v: sum}  # a rank gives zeros for the tokens whose words it lacks
   passes: [epsilon, mask_index_type]
+  flops: 8 b s n
   samples: [words, places, kinds]
+  steps:
+    v: |
+      at = ids - start(v)
+      mine = at >= 0 and at < local(v)
+      normalised, counted, summed = call(ids = select(mine, at, 0))
+      y = select(mine, normalised, 0)
+      lengths = once(counted, v)
+      total = select(mine, summed, 0)
   examples:
-    - ids=4x5:int32 segments=4x5:int32=0..2 words=9x6 places=7x6 kinds=2x6 scale=6 shift=6 mask=4x5:int32=0..2
+    - ids=4x5:int32=0..9 segments=4x5:int32=0..2 words=9x6 places=7x6 kinds=2x6 scale=6 shift=6 mask=4x5:int32=0..2
       -> 4x5x6 4:int32 4x5x6
+    - ids=4x5:int32=0..9 words=9x6 places=7x6 scale=6 shift=6 positions=1x5:int32=0..7 -> 4x5x6 4:int32
 
 - ops: [onnx.InstanceNormalization]
   args: x, scale, bias, *, epsilon = 1e-5

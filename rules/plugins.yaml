@@ -33,6 +33,9 @@
   examples: ["2x3x4x5 none 4=[1,1,2,2] -> 2x3x8x10", "2x3x4x5 none none 4:int64=[2,3,7,9] mode=linear -> 2x3x7x9"]
 - plugin: [onnx.Upsample]
   examples: ["2x3x4x5 4=[1,1,2,2] opset=9 -> 2x3x8x10"]
+- plugin: [com.microsoft.QLinearConcat]
+  examples:
+    - 1=0.125 1:uint8 4x2x5:uint8 1=0.5 1:uint8 4x3x5:uint8 1=0.25 1:uint8 axis=1 -> 4x5x5:uint8
 - plugin: [aten.einsum.default]
   examples: ["2x4x6 6x5 equation=bmk,kn -> 2x4x5"]
 - plugin: [aten.unflatten.int]

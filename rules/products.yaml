@@ -23,6 +23,10 @@
   value:
   examples: ["a=2x4x6 b=6x5 alpha=0.5 -> 2x4x5", "a=3x6x4 b=3x5x6 transpose_a=1 transpose_b=1 -> 3x4x5"]
 
+- ops: [com.microsoft.TransposeMatMul]
+  like: com.microsoft.FusedMatMul
+  args: a, b, *, transA as transpose_a = 0, transB as transpose_b = 0
+
 - ops: [onnx.Gemm]
   args: a, b, bias?, *, transA = 0, transB = 0, alpha = 1.0, beta = 1.0
   in: {a: k m if transA else m k, b: n k if transB else k n, bias: ~m ~n}
@@ -49,8 +53,11 @@
   examples: ["x=4x5x3x3 -> 4x5"]
 
 - ops: [onnx.Attention]  # h key heads, each shared by g query heads; s queries; t new keys after p cached ones
-  args: q, k, v, mask?, past_k?, past_v?, *, is_causal = 0, q_num_heads?, kv_num_heads?
-  let: {keys: "k.shape[-2] + (past_k.shape[2] if past_k else 0)"}
+  args: q, k, v, mask?, past_k?, past_v?, used?,
+    *, is_causal = 0, q_num_heads?, kv_num_heads?, left_window_size = -1, right_window_size = -1
+  let:
+    keys: k.shape[-2] + (past_k.shape[2] if past_k else 0)
+    windowed: left_window_size >= 0 or right_window_size >= 0
   in:
     q: b s (h g d) if q.rank == 3 else b (h g) s d
     k: b t (h d) if k.rank == 3 else b h t d
@@ -58,22 +65,23 @@
     mask: ~b ~(h g) ~s ~t if not past_k and mask.shape[-1] == keys else ~b ~(h g) ~s masked
     past_k: b h p d
     past_v: b h p e
+    used: b
   sizes: {q_num_heads: (h g), kv_num_heads: h, keys: u}
   out:
     y: b s (h g e) if q.rank == 3 else b (h g) s e
     present_k: b h u d
     present_v: b h u e
     scores: b (h g) s u
-  whole: [t, d, s if is_causal]
+  whole: [t, d, s if is_causal or windowed]
   passes: [qk_matmul_output_mode, scale, softcap, softmax_precision]
   flops: 2 b h g s u d + 2 b h g s u e
   density: 0.5 if is_causal and size(s) == size(u) else 1
   kernel: attention
   saves: [q, k, v, out]
   backward_flops: 2.5
-  paired: {factor: t, with: s, by: ring, if: not mask and not past_k}
+  paired: {factor: t, with: s, by: ring, if: not mask and not past_k and not used and not windowed}
   steps:
-    s if is_causal: |  # the kernel would count queries from the shard's first
+    s if is_causal and not used and not windowed: |  # the kernel would count queries from the shard's first
       require(not mask or mask.shape[-1] == keys)
       key = iota(t) if not past_k else iota(masked) if mask else iota(u)
       seen = iota(s) + (keys - size(t)) - key >= 0
@@ -84,6 +92,9 @@
     - q=2x4x5x8 k=2x2x7x8 v=2x2x7x6 mask=5x7 -> 2x4x5x6
     - q=2x5x32 k=2x5x16 v=2x5x12 q_num_heads=4 kv_num_heads=2 is_causal=1 -> 2x5x24
     - q=2x4x3x8 k=2x2x3x8 v=2x2x3x6 mask=2x1x3x7 past_k=2x2x4x8 past_v=2x2x4x6 is_causal=1 -> 2x4x3x6 2x2x7x8 2x2x7x6
+    - q=2x4x3x8 k=2x2x7x8 v=2x2x7x6 used=2:int64=[7,4] -> 2x4x3x6
+    - q=2x4x3x8 k=2x2x7x8 v=2x2x7x6 used=2:int64=[5,7] is_causal=1 -> 2x4x3x6
+    - q=2x4x5x8 k=2x2x5x8 v=2x2x5x6 left_window_size=1 right_window_size=2 -> 2x4x5x6
 
 - ops: [onnx.RotaryEmbedding]
   args: x, cos, sin, positions?, *, num_heads?
@@ -118,11 +129,18 @@
     - x=2x3x32 positions=1:int64=2 cos=9x2 sin=9x2 num_heads=4 rotated=4 -> 2x3x32
     - x=2x4x3x8 positions=2x3:int64=0..9 cos=9x4 sin=9x4 -> 2x4x3x8
 
-- ops: [com.microsoft.MultiHeadAttention]
-  args: q, k, v, bias?, padding?, mask?, past_k?, past_v?, *, num_heads, unidirectional = 0
+- ops: [com.microsoft.MRotaryEmbedding]  # a token has a position in time, in height and in width
+  like: com.microsoft.RotaryEmbedding
+  in: {x: b s (h d) if x.rank == 3 else b h s d, positions: 3 b s, cos: p r, sin: p r}
+  passes: [interleaved, mrope_layout, mrope_section, scale]
+  examples: ["x=2x5x32 positions=3x2x5:int64=0..9 cos=9x4 sin=9x4 mrope_section=[2,1,1] num_heads=4 -> 2x5x32"]
+
+- ops: [com.microsoft.MultiHeadAttention]  # with `held`, the cache has a fixed size, and that much of it is in use
+  args: q, k, v, bias?, padding?, mask?, past_k?, past_v?, held?, beams?, *, num_heads, unidirectional = 0
   covers: q.rank == 3 and k.rank == v.rank and (not padding or padding.rank > 1 or padding.shape[0] == q.shape[0])
   let:
-    keys: k.shape[-2] + (past_k.shape[2] if past_k else 0)
+    keys: k.shape[-2] if not past_k else past_k.shape[2] if held else past_k.shape[2] + k.shape[-2]
+    attended: -1 if held else keys
     alike: k.rank == 3 and v.shape[2] == q.shape[2]
   in:
     q: b s (h d)
@@ -133,9 +151,11 @@
     mask: ~b ~h s masked
     past_k: b h p d
     past_v: b h p e
-  sizes: {num_heads: h, keys: u}
-  out: {y: b s (h e), present_k: b h u d, present_v: b h u e}
-  whole: [t, d, e if bias or past_k, s if unidirectional, h if bias and not alike]
+    held: ~1
+    beams: Beams
+  sizes: {num_heads: h, keys: u, attended: w}
+  out: {y: b s (h e), present_k: b h u d, present_v: b h u e, scores: b h s w}
+  whole: [t, d, e if bias or past_k, s if unidirectional, h if bias and not alike, b if beams]
   passes: [mask_filter_value, scale]
   flops: 2 b h s u d + 2 b h s u e
   density: 0.5 if unidirectional and size(s) == size(u) else 1
@@ -146,75 +166,126 @@
     - q=2x5x32 k=2x7x32 v=2x7x24 padding=2x7:int32=0..2 mask=1x4x5x7 num_heads=4 -> 2x5x24
     - q=2x3x32 k=2x3x32 v=2x3x32 bias=96 past_k=2x4x5x8 past_v=2x4x5x8 num_heads=4 unidirectional=1
       -> 2x3x32 2x4x8x8 2x4x8x8
+    - q=2x3x32 k=2x3x32 v=2x3x32 past_k=2x4x5x8 past_v=2x4x5x8 num_heads=4 -> 2x3x32 2x4x8x8 2x4x8x8 2x4x3x8
 
 - ops: [com.microsoft.Attention]  # with its projections, of equal widths
-  args: x, w, bias?, padding?, past?, mask?, *, num_heads, qkv_hidden_sizes as widths?
-  covers: not past and (not padding or padding.rank == 2 or padding.rank == 3 or padding.shape[0] == x.shape[0])
+  args: x, w, bias?, padding?, past?, mask?, *, num_heads, qkv_hidden_sizes as widths?, past_present_share_buffer == 0
+  covers: (not padding or padding.rank == 2 or padding.rank == 3 or padding.shape[0] == x.shape[0])
     and (not widths or min(widths) == max(widths))
+  let: {keys: "x.shape[1] + (past.shape[3] if past else 0)"}
   in:
     x: b s i
     w: i (3 h d)
     bias: (3 h d)
-    padding: b P
-    past: Past
-    mask: ~b ~h s s
-  sizes: {num_heads: h, widths: (h d) (h d) (h d)}
-  out: b s (h d)
+    padding: ~b P
+    past: 2 b h p d
+    mask: ~b ~h s masked
+  sizes: {num_heads: h, widths: (h d) (h d) (h d), keys: u}
+  out: {y: b s (h d), present: 2 b h u d}
   whole: [s, d]
-  passes: [mask_filter_value, scale, unidirectional]
-  flops: 6 b s i h d + 4 b h s s d
+  passes: [do_rotary, mask_filter_value, rotary_embedding_dim, scale, unidirectional]
+  flops: 6 b s i h d + 4 b h s u d
   kernel: attention
   saves: [x, w, out]
   examples:
     - x=2x5x12 w=12x48 bias=48 padding=2x5:int32=0..2 num_heads=4 -> 2x5x16
     - x=2x5x12 w=12x48 bias=48 mask=2x4x5x5 num_heads=4 widths=[16,16,16] unidirectional=1 -> 2x5x16
+    - x=3x2x12 w=12x72 bias=72 padding=3x7:int32=1 past=2x3x4x5x6 num_heads=4 unidirectional=1 -> 3x2x24 2x3x4x7x6
 
-- ops: [com.microsoft.GroupQueryAttention]  # h key heads, each shared by g query heads
-  args: q, k?, v?, past_k?, past_v?, lengths, total, cos?, sin?, positions?, mask?, sinks?, *, num_heads, kv_num_heads
-  covers: k or past_k
-  let: {cached: "maximum(max(total), past_k.shape[2] if past_k else 0)"}
+# h key heads, each shared by g query heads. Without k and v, q is packed: it has all the c heads, the queries' first.
+# No layout gives a rank its own heads of that unless g is 1, so each rank is given all, and slices its own out.
+- ops: [com.microsoft.GroupQueryAttention]
+  args: q, k?, v?, past_k?, past_v?, lengths, total, cos?, sin?, positions?, mask?, sinks?, k_scale?, v_scale?, q_norm?,
+    k_norm?, query_lengths?, *, num_heads, kv_num_heads, sliding_window_cache = 0
+  covers: past_k or not (k_scale or sliding_window_cache)
+  let:
+    attended: max(total) if known(total) else -1
+    cached: past_k.shape[2] if sliding_window_cache else attended if not past_k or not known(total)
+      else maximum(attended, past_k.shape[2])
+    all_heads: num_heads + 2 * kv_num_heads
+    sliced: not k and num_heads != kv_num_heads
   in:
-    q: b s (h g d) if k else b s packed
-    k: b s (h d)
-    v: b s (h d)
-    past_k: b h p d
-    past_v: b h p d
+    q: b s (h g d) if k else b s (c d) if sliced else b s (3 h d)
+    k: b t (h d)
+    v: b t (h d)
+    past_k: b h p e  # a cache of 4 bits is half as wide
+    past_v: b h p e
     lengths: b One
     cos: table r
     sin: table r
-    positions: b placed
+    positions: Positions
     mask: ~b ~(h g) s masked
     sinks: (h g)
-  sizes: {num_heads: (h g), kv_num_heads: h, cached: u}
-  out: {y: b s (h g d), present_k: b h u d, present_v: b h u d}
-  whole: [s, d, h g if not k]
-  passes: [do_rotary, local_window_size, rotary_interleaved, scale, smooth_softmax, softcap]
+    k_scale: ~1 ~h ~1 ~d if k_scale.rank > 2 else h d if k_scale.rank == 2 else ~(h d)
+    v_scale: ~1 ~h ~1 ~d if v_scale.rank > 2 else h d if v_scale.rank == 2 else ~(h d)
+    q_norm: d
+    k_norm: d
+    query_lengths: b
+  sizes: {num_heads: (h g), kv_num_heads: h, cached: u, attended: w, all_heads: c}
+  out:
+    y: b s (h g d)
+    present_k: &cache b h u e if past_k else b h u d
+    present_v: *cache
+    scores: b (h g) s w
+  dtype: {present_k: past_k, present_v: past_v}
+  whole: [s, d, e, b if positions]  # for a prompt, the kernel may read only the first row's positions
+  passes: [causal, do_rotary, k_norm_epsilon, k_quant_type, kv_cache_bit_width, local_window_size, q_norm_epsilon,
+           qk_norm_epsilon, qk_output, rotary_interleaved, scale, smooth_softmax, softcap, v_quant_type]
   flops: 4 b h g s u d
   density: 0.5 if size(s) == size(u) else 1
   kernel: attention
   saves: [q, k, v, out]
   backward_flops: 2.5
   steps:
-    g if k: call()  # ranks that share a key head hold copies of its cache
+    h g if sliced: |
+      n = range(local(h) * local(g))
+      queries = (start(h) + n // maximum(local(g), 1)) * size(g) + start(g) + n % maximum(local(g), 1)
+      keys = num_heads + start(h) + range(local(h))
+      call(q = take(q, [queries, keys, keys + kv_num_heads], c))
+    g: call()  # ranks that share a key head hold copies of its cache
   examples:
     - q=2x5x96 k=2x5x32 v=2x5x32 lengths=2:int32=4 total=5 num_heads=6 kv_num_heads=2 -> 2x5x96 2x2x5x16 2x2x5x16
     - q=2x1x96 k=2x1x32 v=2x1x32 past_k=2x2x4x16 past_v=2x2x4x16 lengths=2:int32=4 total=5 cos=9x8 sin=9x8 do_rotary=1
       mask=2x6x1x5 sinks=6 num_heads=6 kv_num_heads=2 -> 2x1x96 2x2x5x16 2x2x5x16
-    - q=2x1x160 past_k=2x2x4x16 past_v=2x2x4x16 lengths=2:int32=4 total=5 num_heads=6 kv_num_heads=2
-      -> 2x1x96 2x2x5x16 2x2x5x16
+    - q=2x1x192 past_k=2x3x4x16 past_v=2x3x4x16 lengths=2:int32=4 total=5 cos=9x8 sin=9x8 do_rotary=1 sinks=6
+      num_heads=6 kv_num_heads=3 qk_output=2 -> 2x1x96 2x3x5x16 2x3x5x16 2x6x1x5
+    - q=2x3x64 lengths=2:int32=2 total=3 num_heads=4 kv_num_heads=2 local_window_size=2 -> 2x3x32 2x2x3x8 2x2x3x8
+    - q=2x3x96 lengths=2:int32=2 total=3 num_heads=4 kv_num_heads=4 -> 2x3x32 2x4x3x8 2x4x3x8
+    - q=2x1x128 past_k=2x2x4x16:int8 past_v=2x2x4x16:int8 lengths=2:int32=4 total=5 k_scale=1x2x1x16=0.05..0.1
+      v_scale=1=0.1 k_quant_type=PER_CHANNEL v_quant_type=PER_TENSOR kv_cache_bit_width=8 num_heads=4 kv_num_heads=2
+      -> 2x1x64 2x2x5x16:int8 2x2x5x16:int8
+    - q=2x1x64 past_k=2x2x4x8 past_v=2x2x4x8 lengths=2:int32=6 total=7 sliding_window_cache=1 local_window_size=4
+      num_heads=4 kv_num_heads=2 -> 2x1x32 2x2x4x8 2x2x4x8
+    - q=2x3x64 past_k=2x2x7x8 past_v=2x2x7x8 lengths=2:int32=6 total=7 query_lengths=2:int32=3 num_heads=4
+      kv_num_heads=2 -> 2x3x32 2x2x7x8 2x2x7x8
 
-- ops: [com.microsoft.MoE]  # t tokens, each sent to the best k of e experts with h hidden units
-  args: x, logits, w1, bias1?, w2, bias2?, *, swiglu_fusion == 0, activation_type = 'relu'
-  covers: activation_type != 'swiglu'
-  in: {x: b s n if x.rank == 3 else b n, logits: (b s) e if x.rank == 3 else b e, w1: e h n, bias1: e h, w2: e n h,
-       bias2: e n}
+# Each token is sent to the best k of e experts with h hidden units. A gate has weights of its own, w3, or shares w1:
+# there it takes every second row, or the first half. Older files label the weights' dimensions in another order than
+# they are stored in, and are not covered.
+- ops: [com.microsoft.MoE]
+  args: x, logits, w1, bias1?, w2, bias2?, w3?, bias3?, *, k = 1, swiglu_fusion = 0
+  covers: w2.shape[1] == x.shape[-1] and w1.shape[2] == x.shape[-1]
+  let:
+    parts: w1.shape[1] // w2.shape[2]
+    blocks: parts if swiglu_fusion == 2 else 1
+  in: {x: b s n if x.rank == 3 else b n, logits: (b s) e if x.rank == 3 else b e, w1: e (a h t) n, bias1: e (a h t),
+       w2: e n h, bias2: e n, w3: e h n, bias3: e h}
+  sizes: {blocks: a}
   out: same(x)
-  whole: [n]
+  whole: [n, h if parts > 1 and not swiglu_fusion]  # nothing then says where the gate lies
   reduce: {h: sum}
   once: [bias2]
-  passes: [k, normalize_routing_weights]
-  flops: 8 b s h n
-  examples: ["x=4x3x6 logits=12x5 w1=5x8x6 bias1=5x8 w2=5x6x8 bias2=5x6 k=2 activation_type=gelu -> 4x3x6"]
+  passes: [activation_alpha, activation_beta, activation_type, normalize_routing_weights, swiglu_limit,
+           swiglu_limit_after_activation, use_sparse_mixer]
+  flops: 2 b s e a h t n + 2 b s e h n
+  density: minimum(k / size(e), 1)
+  kernel: product
+  examples:
+    - x=4x3x6 logits=12x5 w1=5x8x6 bias1=5x8 w2=5x6x8 bias2=5x6 k=2 activation_type=gelu -> 4x3x6
+    - x=4x6 logits=4x3 w1=3x14x6 bias1=3x14 w2=3x6x7 bias2=3x6 k=2 activation_type=swiglu swiglu_fusion=1
+      normalize_routing_weights=1 activation_alpha=1.702 activation_beta=1.0 swiglu_limit=2.0 -> 4x6
+    - x=4x6 logits=4x3 w1=3x14x6 w2=3x6x7 k=2 activation_type=swiglu swiglu_fusion=2 -> 4x6
+    - x=4x6 logits=4x3 w1=3x7x6 w2=3x6x7 w3=3x7x6 k=2 activation_type=silu -> 4x6
 
 # ==== PyTorch's and MindSpore's
 - ops: [aten.bmm.default, aten.dot.default, aten.matmul.default, aten.mm.default, aten.mv.default,
@@ -500,7 +571,7 @@
   examples: ["q=2x5x64:float16 k=2x5x32:float16 cos=9x16:float16 sin=9x16:float16 positions=2:int32 cos_format=2"]
 
 # ---- Linear algebra, on each matrix of a batch
-- ops: [aten.linalg_cholesky.default, aten.linalg_inv.default, mindspore.Cholesky]
+- ops: [aten.linalg_cholesky.default, aten.linalg_inv.default, com.microsoft.Inverse, mindspore.Cholesky]
   in: {x: B n n}
   out: B n n
   passes: [upper]

@@ -61,6 +61,43 @@
     - x=3x4x5 first_h=2x4x2 weights=2x5,2x2,2x2,2x2 has_biases=0 num_layers=2 dropout=0.0 train=1 bidirectional=0
       batch_first=0 -> 3x4x2 2x4x2
 
+# ---- Layers that carry a state from call to call
+- ops: [onnx.LinearAttention, com.microsoft.LinearAttention]  # h key heads, each shared by g query heads
+  args: q, k, v, past?, decay?, rate?, *, q_num_heads, kv_num_heads, state_window == 0
+  covers: q_num_heads >= kv_num_heads and q.shape[2] * kv_num_heads == k.shape[2] * q_num_heads
+  in:
+    q: b s (h g d)
+    k: b s (h d)
+    v: b s (h e)
+    past: b h d e
+    decay: b s h if decay.shape[2] == kv_num_heads else b s (h d)
+    rate: b s ~h
+  sizes: {q_num_heads: (h g), kv_num_heads: h}
+  out: {y: b s (h g e), present: b h d e}
+  dtype: {present: past}
+  whole: [s, g, d]
+  passes: [chunk_size, scale, update_rule]
+  flops: 6 b s h d e + 2 b s h g d e
+  examples:
+    - q=2x3x24 k=2x3x12=-0.5..0.5 v=2x3x15 past=2x3x4x5 decay=2x3x3=-1..0 rate=2x3x3=0..1 q_num_heads=6 kv_num_heads=3
+      -> 2x3x30 2x3x4x5
+    - q=2x3x12 k=2x3x12 v=2x3x15 decay=2x3x12=-1..0 update_rule=gated q_num_heads=3 kv_num_heads=3 -> 2x3x15 2x3x4x5
+- ops: [com.microsoft.LinearAttentionGate]
+  args: a, bias, scale, b?
+  in: {a: B h, bias: h, scale: h, b: B h}
+  out: {decay: B h, rate: B h}
+  examples: ["a=2x3x5 bias=5 scale=5 b=2x3x5 -> 2x3x5 2x3x5"]
+- ops: [onnx.CausalConvWithState, com.microsoft.CausalConvWithState]  # each channel apart
+  args: x, w, bias?, past?, *, ndim == 1, dilation = 1, channels_last == 0, state_window == 0
+  let: {kept: "(w.shape[2] - 1) * dilation"}
+  in: {x: b c s, w: c 1 k, bias: c, past: b c p}
+  sizes: {kept: p}
+  out: {y: b c s, present: b c p}
+  whole: [s, p]
+  passes: [activation]
+  flops: 2 b c s k
+  examples: ["x=2x6x5 w=6x1x4 bias=6 past=2x6x3 activation=silu -> 2x6x5 2x6x3"]
+
 - ops: [onnx.ReverseSequence]
   args: x, lengths, *, batch_axis = 1
   in: {x: s b B if batch_axis else b s B, lengths: b}
@@ -105,14 +142,32 @@
   examples: ["x=3x8x5x1 axis=1 onesided=1 -> 3x5x5x2", "x=3x4x6x2 length=8 -> 3x4x8x2", "x=3x4x5x2 opset=17 -> 3x4x5x2"]
 - ops: [onnx.STFT]
   args: x, frame_step, window?, frame_length as length = window.shape[0], *, onesided = 1
-  let:
-    frames: (x.shape[1] - length) // frame_step + 1
-    bins: length // 2 + 1 if onesided else length
-  in: {x: b s c if x.rank == 3 else b s, window: w}
-  sizes: {frames: t, bins: f}
+  let: {bins: length // 2 + 1 if onesided else length}
+  in: {x: b t c if x.rank == 3 else b t, window: w}
+  sizes: {bins: f}
+  window: {over: t, span: length, stride: frame_step}
   out: b t f 2
   linear: [x]
-  examples: ["x=3x20x1 frame_step=4 window=8 -> 3x4x5x2", "x=3x20x1 frame_step=4 length=8 onesided=0 -> 3x4x8x2"]
+  examples: ["x=3x20x1 frame_step=4 window=8 -> 3x4x5x2", "x=3x23x1 frame_step=3 length=8 onesided=0 -> 3x6x8x2"]
+
+# ---- Tables for them, which every rank makes whole
+- ops: [onnx.BlackmanWindow, onnx.HammingWindow, onnx.HannWindow]
+  args: size as length, *, output_datatype as to = float32
+  sizes: {length: n}
+  out: n
+  dtype: to
+  whole: [n]
+  passes: [periodic]
+  examples: ["length=8 -> 8", "length=7 periodic=0 to=11 -> 7:float64"]
+- ops: [onnx.MelWeightMatrix]
+  args: num_mel_bins as bands, dft_length, sample_rate, lower_edge_hertz, upper_edge_hertz,
+    *, output_datatype as to = float32
+  let: {bins: dft_length // 2 + 1}
+  sizes: {bins: f, bands: m}
+  out: f m
+  dtype: to
+  whole: [m]
+  examples: ["bands=6 dft_length=16 sample_rate=8192 lower_edge_hertz=0.0 upper_edge_hertz=4096.0 -> 9x6"]
 
 # The others' take complex tensors, along R. A real signal's spectrum is kept only up to half way along the last.
 - ops: [aten.fft_fft.default, aten.fft_ifft.default, mindspore.FFT, mindspore.IFFT]
