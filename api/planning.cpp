@@ -47,7 +47,7 @@ void read_stages(const Json& stages, Job& job) {
 }
 
 MeshSearch search(const Job& job, const Graph& graph, const Registry& registry) {
-  const BoundGraph bound = bind_graph(graph, registry, job.request.dims, job.request.dynamic);
+  const BoundGraph bound = bind_request(graph, registry, job.request);
   if (job.request.recipe) return plan_for_recipe(bound, job.devices, job.request);
   return job.mesh ? MeshSearch{make_plan(bound, *job.mesh, job.request)}
                   : plan_for_devices(bound, *job.devices, job.request);
@@ -90,7 +90,7 @@ Cluster cluster_from(const Json& value) {
 Job job_from(const Json& json, const Cluster& cluster) {
   allow_keys(json, "the request",
              {"mesh", "devices", "recipe", "from", "pins", "pin_files", "dims", "dynamic", "carry", "cluster", "memory",
-              "training", "even", "expressible", "seconds", "stages", "choices", "paired"});
+              "training", "even", "expressible", "seconds", "stages", "choices", "paired", "bodies"});
   Job job;
   if (const Json* mesh = find_field(json, "mesh")) job.mesh = mesh_from(*mesh);
   if (const Json* devices = find_field(json, "devices")) job.devices = integer_from(*devices, "devices");
@@ -108,6 +108,7 @@ Job job_from(const Json& json, const Cluster& cluster) {
   read_workload(json, request);
   if (const Json* memory = find_field(json, "memory")) request.memory = memory_from(*memory);
   request.may_pair = flag_field(json, "paired", false);
+  request.may_inline = flag_field(json, "bodies", true);
   request.choices = choices_from(object_field(json, "choices"));
   if (const Json* stages = find_field(json, "stages")) read_stages(*stages, job);
   if (find_field(json, "seconds")) request.solver.seconds = std::min(number_field(json, "seconds"), 1e7);

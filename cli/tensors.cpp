@@ -8,6 +8,7 @@
 #include "core/support/refusal.h"
 #include "hosts/readers/read_model.h"
 #include "planner/graph/names.h"
+#include "planner/plan.h"
 
 namespace shardwright::cli {
 namespace {
@@ -38,15 +39,16 @@ const char* role_text(const Graph& graph, TensorId id) {
 int tensors(const CommonOptions& common, const ModelOptions& options) {
   const Registry registry = common.load_registry();
   const auto model = read_model(options.path);
-  const Graph& graph = model->graph();
   const Dims dims = parse_dims(options.dims);
   std::optional<BoundGraph> bound;
   try {
-    bound = bind_graph(graph, registry, dims);
+    // Any body that a pin can reach into is listed.
+    bound = bind_request(model->graph(), registry, {.pins = {{.pattern = "*"}}, .dims = dims});
   } catch (const Refusal& refusal) {
     if (!dims.empty()) throw;
     spdlog::warn("the shapes are only those that the model declares: {}", refusal.what());
   }
+  const Graph& graph = bound ? *bound->graph : model->graph();
   std::vector<std::string> modules(graph.tensors.size());
   for (const Node& node : graph.nodes) {
     for (const TensorId output : node.outputs) {
@@ -59,6 +61,7 @@ int tensors(const CommonOptions& common, const ModelOptions& options) {
   std::vector<Row> rows{{"Name", "Role", "Type", "Module, or a weight's other name"}};
   for (TensorId id{}; id < graph.tensors.size(); ++id) {
     const Tensor& tensor = graph.tensors[id];
+    if (tensor.is_link) continue;
     const char* role = role_text(graph, id);
     const std::optional<TensorType> type = bound ? bound->types[id] : tensor.type;
     rows.push_back({tensor.name, role, bound ? to_text(*type) : declared_text(tensor), modules[id]});

@@ -3,22 +3,35 @@
 #include <absl/container/flat_hash_set.h>
 
 namespace shardwright {
+namespace {
 
-Memory memory_of(const RankProgram& program, std::span<const Succession> successions) {
-  const auto end = static_cast<std::int64_t>(program.instructions.size());
-  Memory memory;
-  std::vector<Interval> lives(program.values.size());
+bool gives_weight(const Instruction& instruction) {
+  return std::holds_alternative<primitive::Constant>(instruction.operation) ||
+         std::holds_alternative<primitive::Stored>(instruction.operation);
+}
+
+std::int64_t weight_bytes_of(const RankProgram& program) {
+  std::int64_t bytes = 0;
   absl::flat_hash_set<Literal> constants;  // Writers store equal unnamed constants once.
+  for (const Instruction& instruction : program.instructions) {
+    if (!gives_weight(instruction)) continue;
+    const auto* constant = std::get_if<primitive::Constant>(&instruction.operation);
+    const LocalValue& value = program.values[instruction.results[0]];
+    const bool shared = constant && value.tensor == kAbsent && !constants.insert(constant->value).second;
+    if (!shared) bytes += bytes_of(value.type);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+std::vector<Interval> lives_of(const RankProgram& program) {
+  const auto end = static_cast<std::int64_t>(program.instructions.size());
+  std::vector<Interval> lives(program.values.size());
   for (const ValueId input : program.inputs) lives[input] = {0, 1};
   for (std::int64_t step = 0; step < end; ++step) {
     const Instruction& instruction = program.instructions[step];
-    const auto* constant = std::get_if<primitive::Constant>(&instruction.operation);
-    if (constant || std::holds_alternative<primitive::Stored>(instruction.operation)) {
-      const LocalValue& value = program.values[instruction.results[0]];
-      const bool shared = constant && value.tensor == kAbsent && !constants.insert(constant->value).second;
-      if (!shared) memory.weight_bytes += bytes_of(value.type);
-      continue;
-    }
+    if (gives_weight(instruction)) continue;
     for (const ValueId operand : instruction.operands) {
       if (operand != kAbsent && lives[operand].length() > 0) lives[operand].end = step + 1;
     }
@@ -29,6 +42,16 @@ Memory memory_of(const RankProgram& program, std::span<const Succession> success
   for (const ValueId output : program.outputs) {
     if (lives[output].length() > 0) lives[output].end = end + 1;
   }
+  return lives;
+}
+
+Memory memory_of(const RankProgram& program, std::span<const Succession> successions) {
+  return memory_of(program, successions, lives_of(program));
+}
+
+Memory memory_of(const RankProgram& program, std::span<const Succession> successions, std::vector<Interval> lives) {
+  const auto end = static_cast<std::int64_t>(program.instructions.size());
+  Memory memory{weight_bytes_of(program)};
   for (const auto& [input, output] : successions) {
     if (input == output || lives[output].length() == 0 || lives[input].end <= lives[output].begin) continue;
     if (bytes_of(program.values[input].type) <= bytes_of(program.values[output].type)) {

@@ -24,7 +24,11 @@ struct Succession {
   ValueId output;
 };
 
+// For each value, the instructions at which it is live. Stored slices and constants have none.
+std::vector<Interval> lives_of(const RankProgram& program);
+
 // Of the two in a succession, only the larger counts while both are live.
 Memory memory_of(const RankProgram& program, std::span<const Succession> successions = {});
+Memory memory_of(const RankProgram& program, std::span<const Succession> successions, std::vector<Interval> lives);
 
 }  // namespace shardwright

@@ -2,6 +2,7 @@
 
 #include "core/support/refusal.h"
 #include "core/support/text.h"
+#include "planner/bind/bodies.h"
 #include "planner/mesh_planner.h"
 #include "planner/step_search/tuning.h"
 
@@ -49,6 +50,15 @@ Pipelining pipelining_of(const Task& task, const Request& request, std::int32_t 
 }
 
 }  // namespace
+
+BoundGraph bind_request(const Graph& graph, const Registry& registry, const Request& request) {
+  const auto bind = [&](const Graph& flat, BoundaryBinder* boundaries) {
+    return bind_graph(flat, registry, request.dims, request.dynamic, boundaries);
+  };
+  if (!request.may_inline) return bind(graph, nullptr);
+  return bind_with_bodies(graph, request.pins, request.training ? "a backward pass is not planned inside them" : "",
+                          bind);
+}
 
 Task make_task(const BoundGraph& bound, const Mesh& mesh, const Request& request, std::vector<TensorId> kept,
                std::int32_t pipeline_ranks) {

@@ -1,6 +1,6 @@
 // The planner's front door: bind -> candidates -> solve -> lower.
 //
-//   const BoundGraph bound = bind_graph(graph, registry, request.dims, request.dynamic);
+//   const BoundGraph bound = bind_request(graph, registry, request);
 //   const Plan plan = make_plan(bound, Mesh::parse("dp=2,tp=4"), request);
 //   const RankProgram first = instantiate(plan.whole.program, plan.whole.task.graph, 0);
 #pragma once
@@ -32,7 +32,8 @@ struct Request {
   RecipeChoices choices;
   bool may_stage = false;  // Whether plan_for_devices() tries pipelines, a split sequence and split experts.
   StagePins stage_pins;
-  bool may_pair = false;  // Whether the host runs paired strategies. A planned backward pass or a recipe implies it.
+  bool may_pair = false;   // Whether the host runs paired strategies. A planned backward pass or a recipe implies it.
+  bool may_inline = true;  // Whether it takes collectives inside branches and loops.
 
   // On a plan's peak. Training leaves the runtime its reserve of the device's memory.
   std::int64_t memory_limit() const {
@@ -82,7 +83,10 @@ inline Baseline baseline_of(const Plan& plan) {
   return {plan.recipe, plan.estimate().seconds(), plan.estimate().memory.peak_bytes};
 }
 
-// `bound` is from bind_graph(). Refuses, as "out_of_memory", a request for which no plan found fits.
+// As bind_graph(), with the bodies that the request lets it plan inlined.
+BoundGraph bind_request(const Graph& graph, const Registry& registry, const Request& request);
+
+// `bound` is from bind_request(). Refuses, as "out_of_memory", a request for which no plan found fits.
 Plan make_plan(const BoundGraph& bound, const Mesh& mesh, const Request& request);
 
 // What is to run of `bound`: the nodes that the outputs, the pins and `kept` depend on.

@@ -13,6 +13,7 @@
 #include "core/support/encoding.h"
 #include "core/support/refusal.h"
 #include "core/support/text.h"
+#include "planner/control/nesting.h"
 #include "planner/graph/order.h"
 #include "planner/pipeline/blocks.h"
 #include "planner/stages.h"
@@ -24,7 +25,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kFormat = "shardwright.plan";
-constexpr std::int64_t kNewestVersion = 3;
+constexpr std::int64_t kNewestVersion = 4;
 constexpr std::uintmax_t kMaxFileBytes = 1 << 30;
 
 // All that version 1 can say of a step is in its settings.
@@ -36,6 +37,7 @@ StepOptions released_step(const Training& training) {
 std::int64_t version_for(const Plan& plan) {
   const std::optional<Training>& training = plan.request.training;
   const auto is_paired = [](const Strategy& strategy) { return strategy.paired.has_value(); };
+  if (plan.whole.task.graph.nesting) return 4;
   if (plan.pipeline || std::ranges::any_of(plan.whole.assignment.strategies, is_paired)) return 3;
   const bool has_plain_step = !training || plan.whole.assignment.step == released_step(*training);
   return suits_version_1(plan.request) && has_plain_step ? 1 : 2;
@@ -288,7 +290,8 @@ class StageReader {
 std::string plan_to_text(const Plan& plan, const fs::path& model_file) {
   const Stage& stage = plan.whole;
   const Graph& graph = *stage.task.graph.graph;
-  Json model = {{"fingerprint", fingerprint(graph)}, {"nodes", graph.nodes.size()}};
+  const Graph& given = model_of(stage.task.graph);
+  Json model = {{"fingerprint", fingerprint(given)}, {"nodes", given.nodes.size()}};
   if (!model_file.empty()) model["file"] = model_file.string();
   const std::int64_t version = version_for(plan);
   const bool with_gradients = version > 1 && plan.request.training;
@@ -297,6 +300,7 @@ std::string plan_to_text(const Plan& plan, const fs::path& model_file) {
                       dump_json(model), dump_json(settings_to_json(plan.request, version > 1)),
                       dump_json(estimate_to_json(plan)), dump_json(json_of(stage.task.machine.mesh())));
   if (with_gradients) text += fmt::format(",\n\"step\": {}", dump_json(json_of(stage.assignment.step)));
+  if (stage.task.graph.nesting) text += ",\n\"bodies\": true";
   if (plan.pipeline) text += fmt::format(",\n\"pipeline\": {}", dump_json(cuts_to_json(plan)));
 
   // An alias that two weights share is ambiguous, and is not written.
@@ -341,7 +345,8 @@ Plan plan_from_json(const Json& plan, const Graph& graph, const Registry& regist
   const std::int64_t version = integer_field(plan, "version", 0);
   if (version == 1 && !suits_version_1(request)) refuse("the plan is of version 1, and its settings need version 2");
   request.overhead = std::move(overhead);
-  const BoundGraph bound = bind_graph(graph, registry, request.dims, request.dynamic);
+  request.may_inline = flag_field(plan["stages"][0], "bodies", false);
+  const BoundGraph bound = bind_request(graph, registry, request);
   const Json& summary = field(plan, "summary");
   Plan read =
       StageReader(plan["stages"][0], bound, version).read(request, number_field(summary, "lower_bound_seconds"));

@@ -45,22 +45,30 @@ std::string optional_text(const Json& object, const char* key) {
 
 }  // namespace
 
-TensorId GraphDraft::id_of(const std::string& name) const {
-  if (const auto found = ids_.find(name); found != ids_.end()) return found->second;
+TensorId GraphDraft::id_of(Scope& scope, const std::string& name) {
+  if (const auto found = scope.ids.find(name); found != scope.ids.end()) return found->second;
+  if (scope.outer) {
+    id_of(*scope.outer, name);
+    scope.captured.push_back(name);
+    return scope.ids[name] = scope.graph.tensors.add({name, Role::input});
+  }
+  if (names_.contains(name)) refuse("{} belongs to a body, and cannot be read outside it", in_quotes(name));
   std::vector<std::string> known;
-  known.reserve(ids_.size());
-  for (const auto& entry : ids_) known.push_back(entry.first);
+  known.reserve(names_.size());
+  for (const auto& entry : names_) known.push_back(entry.first);
   refuse("the graph has no tensor {}{}", in_quotes(name), suggestion(name, known));
 }
 
 void GraphDraft::require_new(const std::string& name) const {
   if (name.empty()) refuse("a tensor needs a name");
-  if (ids_.contains(name)) refuse("the graph already has a tensor {}", in_quotes(name));
+  if (names_.contains(name)) refuse("the graph already has a tensor {}", in_quotes(name));
 }
 
-TensorId GraphDraft::add(Tensor tensor) {
-  graph_.tensors.push_back(std::move(tensor));
-  return ids_[graph_.tensors.back().name] = static_cast<TensorId>(graph_.tensors.size() - 1);
+TensorId GraphDraft::add(Scope& scope, Tensor tensor) {
+  require_new(tensor.name);
+  names_.emplace(tensor.name, names_.size());
+  TensorId& id = scope.ids[tensor.name];
+  return id = scope.graph.tensors.add(std::move(tensor));
 }
 
 std::shared_ptr<const Rule> GraphDraft::rule_from(const Json& keys, const std::string& op) {
@@ -89,41 +97,63 @@ void GraphDraft::add_tensor(const Json& entry) {
              const Role role = tensor.role = role_from(field(entry, "role"));
              if (!tensor.type) refuse("\"shape\" is missing");
              if (tensor.value && role != Role::constant) refuse("only a constant can have a value");
-             const TensorId id = add(std::move(tensor));
-             if (role == Role::input) graph_.inputs.push_back(id);
+             const TensorId id = add(top_, std::move(tensor));
+             if (role == Role::input) top_.graph.inputs.push_back(id);
            });
 }
 
-void GraphDraft::add_node(const Json& entry) {
-  allow_keys(entry, "a node", {"op", "inputs", "outputs", "attrs", "opset", "name", "module", "rule"});
-  Node node{text_from(field(entry, "op"), "op"), 0, optional_text(entry, "name"), optional_text(entry, "module")};
-  std::vector<Tensor> results;
-  const auto read = [&] {
-    node.opset = count_field(entry, "opset");
-    node.attributes = attributes_from(entry);
-    if (const Json* rule = find_field(entry, "rule")) node.rule = rule_from(*rule, node.op);
-    for (const Json& input : list_from(field(entry, "inputs"), "inputs"))
-      node.inputs.push_back(input.is_null() ? kAbsent : id_of(text_from(input, "an input")));
-    for (const Json& output : list_from(field(entry, "outputs"), "outputs")) {
-      node.outputs.push_back(output.is_null() ? kAbsent
-                                              : static_cast<TensorId>(graph_.tensors.size() + results.size()));
-      if (output.is_null()) continue;
-      Tensor result = result_from(output);
-      require_new(result.name);
-      if (std::ranges::count(results, result.name, &Tensor::name) > 0)
-        refuse("two outputs are named {}", in_quotes(result.name));
-      results.push_back(std::move(result));
+void GraphDraft::add_call(Scope& scope, const Json& entry, Node& node) {
+  node.opset = count_field(entry, "opset");
+  node.attributes = attributes_from(entry);
+  if (const Json* rule = find_field(entry, "rule")) node.rule = rule_from(*rule, node.op);
+  for (const Json& input : list_from(field(entry, "inputs"), "inputs"))
+    node.inputs.push_back(input.is_null() ? kAbsent : id_of(scope, text_from(input, "an input")));
+  const std::size_t before = names_.size();
+  for (const Json& output : list_from(field(entry, "outputs"), "outputs")) {
+    if (output.is_null()) {
+      node.outputs.push_back(kAbsent);
+      continue;
     }
-  };
-  at_place([&] { return fmt::format("node {} ({})", graph_.nodes.size(), node.op); }, read);
-  for (Tensor& result : results) add(std::move(result));
-  graph_.nodes.push_back(std::move(node));
+    Tensor result = result_from(output);
+    if (const auto known = names_.find(result.name); known != names_.end() && known->second >= before)
+      refuse("two outputs are named {}", in_quotes(result.name));
+    node.outputs.push_back(add(scope, std::move(result)));
+  }
+}
+
+void GraphDraft::add_node(Scope& scope, const Json& entry) {
+  const Json *loop = find_field(entry, "loop"), *branch = find_field(entry, "branch");
+  if (loop || branch) {
+    allow_keys(entry, "a loop or a branch", {loop ? "loop" : "branch", "name", "module"});
+  } else {
+    allow_keys(entry, "a node", {"op", "inputs", "outputs", "attrs", "opset", "name", "module", "rule"});
+  }
+  const std::string op = loop ? "control.loop" : branch ? "control.branch" : text_from(field(entry, "op"), "op");
+  Node node{op, 0, optional_text(entry, "name"), optional_text(entry, "module")};
+  at_place([&] { return fmt::format("node {} ({})", scope.graph.nodes.size(), op); },
+           [&] {
+             if (loop) return add_loop(scope, *loop, node);
+             return branch ? add_branch(scope, *branch, node) : add_call(scope, entry, node);
+           });
+  scope.graph.nodes.push_back(std::move(node));
+}
+
+void GraphDraft::add_node(const Json& entry) {
+  const std::size_t names = names_.size(), tensors = top_.graph.tensors.size();
+  try {
+    add_node(top_, entry);
+  } catch (...) {
+    std::erase_if(names_, [&](const auto& each) { return each.second >= names; });
+    std::erase_if(top_.ids, [&](const auto& each) { return each.second >= tensors; });
+    top_.graph.tensors.resize(tensors);
+    throw;
+  }
 }
 
 void GraphDraft::add_output(const std::string& name) {
-  const TensorId id = id_of(name);
-  if (std::ranges::count(graph_.outputs, id) > 0) refuse("{} is already an output", in_quotes(name));
-  graph_.outputs.push_back(id);
+  const TensorId id = id_of(top_, name);
+  if (std::ranges::count(top_.graph.outputs, id) > 0) refuse("{} is already an output", in_quotes(name));
+  top_.graph.outputs.push_back(id);
 }
 
 }  // namespace shardwright

@@ -151,6 +151,8 @@ Json program_to_json(const RankProgram& program, const Graph& graph, const Mesh&
 Json program_to_json(const Stage& stage, Rank rank) {
   const BoundGraph& bound = stage.task.graph;
   const Mesh& mesh = stage.task.machine.mesh();
+  if (bound.nesting)
+    refuse("a rank's program cannot say what is planned inside a branch or a loop; plan with \"bodies\": false");
   if (!stage.task.load) return program_to_json(instantiate(stage.program, bound, rank), *bound.graph, mesh, rank);
 
   // instantiate() copies each step's `moment` to its instructions. Numbering the steps there maps instructions to

@@ -7,6 +7,7 @@
 #include "api/summary/table.h"
 #include "api/summary/training_figures.h"
 #include "core/support/text.h"
+#include "planner/control/nesting.h"
 
 namespace shardwright {
 namespace {
@@ -16,7 +17,7 @@ constexpr std::size_t kMostListed = 6;
 std::vector<Row> setting_rows(const std::string& model, const Plan& plan) {
   const Stage& stage = plan.whole;
   std::vector<Row> rows{
-      {"Model", fmt::format("{}, {} nodes", model, stage.task.graph.graph->nodes.size())},
+      {"Model", fmt::format("{}, {} nodes", model, model_of(stage.task.graph).nodes.size())},
       {"Mesh", fmt::format("{}, on the cluster {}", stage.task.machine.mesh().text(), plan.request.cluster.name)}};
   if (plan.recipe) rows.push_back({"Recipe", to_text(*plan.recipe)});
   if (plan.request.training) rows.push_back({"Training", training_text(plan)});

@@ -5,6 +5,7 @@
 #include "api/summary/pipeline_figures.h"
 #include "api/summary/training_figures.h"
 #include "core/layout/layout_text.h"
+#include "planner/control/nesting.h"
 
 namespace shardwright {
 namespace {
@@ -77,7 +78,7 @@ Json traffic_to_json(const std::vector<Traffic>& traffic, const Stage& stage) {
 Json tensors_to_json(const Stage& stage) {
   Json list = Json::array();
   for (const Program::Value& value : stage.program.values) {
-    if (!value.named) continue;
+    if (!value.named || stage.task.graph.graph->tensors[value.tensor].is_link) continue;
     Json& entry = list.emplace_back(value_to_json(stage.task, value));
     if (const auto state = stage.assignment.states.find(value.tensor); state != stage.assignment.states.end())
       entry["state_layout"] =
@@ -100,7 +101,11 @@ Json nodes_to_json(const Stage& stage) {
     if (!compute) continue;
     const BoundNode& node = bound.nodes[compute->node];
     Json& entry = list.emplace_back();
-    entry["node"] = node.node;
+    entry["node"] = bound.nesting ? bound.nesting->nodes[node.node].origin.id : node.node;
+    for (BodyId id = body_at(bound, compute->node); id != kTopLevel; id = bound.nesting->bodies[id].parent) {
+      Json& within = entry.emplace("within", Json::array()).first.value();
+      within.insert(within.begin(), Json::array({bound.nesting->bodies[id].owner, bound.nesting->bodies[id].index}));
+    }
     entry["op"] = bound.graph->nodes[node.node].op;
     entry["inputs"] = values(compute->operands);
     entry["outputs"] = values(compute->results);
@@ -119,7 +124,7 @@ Json estimate_to_json(const Plan& plan) {
     counts[kind] = counts.value(kind, std::int64_t{0}) + estimate.traffic[i].count;
     traffic[i]["largest"] = stage.task.graph.name_of(estimate.traffic[i].largest);
   }
-  Json result = {{"nodes", stage.task.graph.graph->nodes.size()},
+  Json result = {{"nodes", model_of(stage.task.graph).nodes.size()},
                  {"seconds", estimate.seconds()},
                  {"compute_seconds", estimate.compute_seconds},
                  {"exposed_seconds", estimate.exposed_seconds()},

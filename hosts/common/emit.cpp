@@ -129,8 +129,8 @@ void emit(const ModelFile& model, const Programs& programs, const std::filesyste
     const Mesh mesh = stage == 0 ? programs.mesh : Mesh(programs.mesh.named(), ranks_of(programs.mesh, stage));
     for (Rank rank = 0; rank < mesh.devices(); ++rank) {
       models.push_back(fmt::format("rank{}{}", mesh.global_rank(rank), model.extension()));
-      const std::optional<std::string> data_file =
-          model.write_rank(mesh, rank, programs.stages[stage].program(rank), output.staged(models.back()));
+      const std::optional<std::string> data_file = model.write_rank(mesh, rank, programs.stages[stage].program(rank),
+                                                                    programs.nesting, output.staged(models.back()));
       if (data_file) data.push_back(*data_file);
     }
   }

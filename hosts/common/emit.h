@@ -46,6 +46,7 @@ struct Programs {
   const Mesh& mesh;  // Of one stage. Each has the next so many ranks.
   std::vector<BoundaryTensor> inputs, outputs;
   std::vector<StagePrograms> stages;
+  const Nesting* nesting = nullptr;  // If bodies are inlined.
 };
 
 // Whether a file of this name, in the folder of the programs, could be taken for one that emit() writes.

@@ -3,6 +3,7 @@
 #include "api/summary/summary.h"
 #include "core/support/refusal.h"
 #include "hosts/common/emit.h"
+#include "planner/control/nesting.h"
 #include "planner/stages.h"
 
 namespace shardwright {
@@ -22,17 +23,18 @@ BoundaryTensor boundary_tensor(const Stage& stage, TensorId id) {
 CallEstimate estimate_of(const Stage& stage) {
   CallEstimate estimate;
   for (const Program::Step& step : stage.program.steps) {
+    const double runs = runs_at(stage.task.graph, step.moment);
     if (const auto* compute = std::get_if<Program::Compute>(&step.action)) {
-      estimate.compute_seconds += compute->cost->compute_seconds;
+      estimate.compute_seconds += runs * compute->cost->compute_seconds;
       for (const InnerCollective& each : compute->cost->collectives)
         estimate.collectives.push_back(
-            {each.kind, stage.task.machine.collective(each.kind, each.group, each.received_bytes).seconds});
+            {each.kind, runs * stage.task.machine.collective(each.kind, each.group, each.received_bytes).seconds});
     } else if (const auto* transfer = std::get_if<Program::Transfer>(&step.action)) {
       for (const MoveStep& each : *transfer->move) {
         if (each.collective) {
-          estimate.collectives.push_back({*each.collective, each.cost.seconds});
+          estimate.collectives.push_back({*each.collective, runs * each.cost.seconds});
         } else {
-          estimate.compute_seconds += each.cost.seconds;
+          estimate.compute_seconds += runs * each.cost.seconds;
         }
       }
     }
@@ -84,7 +86,7 @@ void emit_plan(const ModelFile& model, const Plan& plan, const std::filesystem::
   const Stage& whole = plan.whole;
   if (whole.assignment.step.virtual_stages > 1)
     refuse("a plan with virtual stages cannot be emitted; give a recipe with virtual_stages=1");
-  Programs programs{whole.task.machine.mesh()};
+  Programs programs{.mesh = whole.task.machine.mesh(), .nesting = whole.task.graph.nesting.get()};
   for (const TensorId id : model.graph().inputs) programs.inputs.push_back(boundary_tensor(whole, id));
   for (const TensorId id : model.graph().outputs) programs.outputs.push_back(boundary_tensor(whole, id));
   if (!plan.pipeline) programs.stages.push_back(programs_of(std::make_shared<Stage>(whole)));

@@ -23,13 +23,14 @@ void require(bool holds) {
 
 class ControlReader {
  public:
-  ControlReader(const proto::Node& original, const Node& node, BodyReader read)
+  ControlReader(proto::Node& original, const Node& node, BodyReader read)
       : original_(original), node_(node), read_(read) {}
 
   Control branch() && {
     require(node_.inputs.size() == 1);
-    add_body("then_branch");
-    add_body("else_branch");
+    control_.is_branch = true;
+    add_body();
+    add_body();
     control_.condition = given(0);
     for (int i = 0; i < node_.outputs.size(); ++i) control_.yields.push_back({i});
     return finish(0);
@@ -37,7 +38,7 @@ class ControlReader {
 
   Control loop() && {
     const int states = static_cast<int>(node_.inputs.size()) - kFirstStateInput;
-    Graph& body = add_body("body");
+    Graph& body = add_body();
     require(states >= 0 && body.inputs.size() >= kFirstStateInput);
     if (node_.inputs[kTripCountInput] != kAbsent) control_.rounds = kTripCountInput;
     if (node_.inputs[kConditionInput] != kAbsent) control_.condition = kConditionInput;
@@ -59,7 +60,7 @@ class ControlReader {
     const std::int64_t scanned = attribute("num_scan_inputs").i();
     require(node_.opset >= kLeastScanOpset && scanned > 0 && scanned <= node_.inputs.size());
     const int states = static_cast<int>(node_.inputs.size() - scanned);
-    const Graph& body = add_body("body");
+    const Graph& body = add_body();
     for (int i = 0; i < states; ++i) control_.feeds.push_back({given(i), {}, i});
     for (int i = 0; i < scanned; ++i) control_.feeds.push_back({given(states + i), axis("scan_input_axes", i)});
     for (int i = 0; i < body.outputs.size(); ++i)
@@ -83,9 +84,12 @@ class ControlReader {
     return input;
   }
 
-  Graph& add_body(std::string_view name) {
-    require(attribute(name).has_g());
-    return control_.bodies.emplace_back(read_(attribute(name).g()));
+  Graph& add_body() {
+    auto& attributes = *original_.mutable_attribute();
+    const auto found =
+        std::ranges::find(attributes, body_attribute(control_, control_.bodies.size()), &proto::Attribute::name);
+    require(found != attributes.end() && found->has_g());
+    return control_.bodies.emplace_back(read_(*found->mutable_g()));
   }
 
   // A scalar, unless the body declares a vector.
@@ -103,7 +107,7 @@ class ControlReader {
     return std::move(control_);
   }
 
-  const proto::Node& original_;
+  proto::Node& original_;
   const Node& node_;
   BodyReader read_;
   Control control_;
@@ -111,7 +115,7 @@ class ControlReader {
 
 }  // namespace
 
-std::shared_ptr<const Control> control_of(const proto::Node& original, const Node& node, BodyReader read) {
+std::shared_ptr<const Control> control_of(proto::Node& original, const Node& node, BodyReader read) {
   try {
     if (node.op == "onnx.If") return std::make_shared<const Control>(ControlReader(original, node, read).branch());
     if (node.op == "onnx.Loop") return std::make_shared<const Control>(ControlReader(original, node, read).loop());
@@ -120,6 +124,10 @@ std::shared_ptr<const Control> control_of(const proto::Node& original, const Nod
   } catch (const Refusal&) {
     return nullptr;  // The node is copied as it is, and the runtime decides whether it is valid.
   }
+}
+
+std::string_view body_attribute(const Control& control, std::size_t body) {
+  return !control.is_branch ? "body" : body == Control::kThenBody ? "then_branch" : "else_branch";
 }
 
 proto::Graph* branch_taken(proto::Node& node, bool condition) {

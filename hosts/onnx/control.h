@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 
 #include "hosts/onnx/scopes.h"
 #include "planner/graph/control.h"
@@ -9,10 +10,13 @@
 namespace shardwright::onnx {
 
 // Reads a subgraph. Its inputs are its own, and then what its node reads from outside.
-using BodyReader = absl::FunctionRef<Graph(const proto::Graph&)>;
+using BodyReader = absl::FunctionRef<Graph(proto::Graph&)>;
 
 // Null for any other operator, and for a node that its subgraphs do not fit.
-std::shared_ptr<const Control> control_of(const proto::Node& original, const Node& node, BodyReader read);
+std::shared_ptr<const Control> control_of(proto::Node& original, const Node& node, BodyReader read);
+
+// The name of the attribute that holds that body.
+std::string_view body_attribute(const Control& control, std::size_t body);
 
 // Null unless the node is an If.
 proto::Graph* branch_taken(proto::Node& node, bool condition);

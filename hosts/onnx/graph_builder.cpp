@@ -25,7 +25,7 @@ Value GraphBuilder::constant(const Literal& literal) {
 
 Value GraphBuilder::node(std::string_view op, const std::vector<Value>& inputs, TensorType type,
                          const Attributes& attributes) {
-  proto::Node& node = *graph_.add_node();
+  proto::Node& node = *body_->add_node();
   node.set_op_type(std::string(op));
   for (const Value& input : inputs) node.add_input(input.name);
   node.add_output(fresh_name());

@@ -18,7 +18,11 @@ struct Value {
 // Appends nodes and initializers to a graph, under names that clash with none of `taken`.
 class GraphBuilder {
  public:
-  GraphBuilder(proto::Graph& graph, const NameSet& taken) : graph_(graph), taken_(taken) {}
+  GraphBuilder(proto::Graph& graph, const NameSet& taken) : graph_(graph), body_(&graph), taken_(taken) {}
+
+  // Where nodes go: at first the graph itself. Initializers always go there, for all of its bodies to read.
+  proto::Graph& body() const { return *body_; }
+  void enter(proto::Graph& graph) { body_ = &graph; }
 
   std::string fresh_name();
 
@@ -34,6 +38,7 @@ class GraphBuilder {
 
  private:
   proto::Graph& graph_;
+  proto::Graph* body_;
   const NameSet& taken_;
   std::int64_t serial_ = 0;
   std::int64_t constant_bytes_ = 0;

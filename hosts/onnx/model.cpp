@@ -49,9 +49,10 @@ void apply_declaration(const proto::Type& declared, Tensor& tensor) {
 }
 
 // The tensor that a Constant node's attribute stands for.
-const proto::Tensor& constant_value(proto::Attribute& attribute) {
+const proto::Tensor& constant_value(const proto::Attribute& attribute, google::protobuf::Arena& arena) {
   if (attribute.has_sparse_tensor()) refuse("it is sparse, and only dense tensors can be split");
-  proto::Tensor& tensor = *attribute.mutable_t();
+  if (attribute.has_t()) return attribute.t();
+  proto::Tensor& tensor = *proto::Tensor::default_instance().New(&arena);
   const auto scalar = [&](DType dtype) { set_type(tensor, {dtype, {}}); };
   const auto list = [&](DType dtype, const auto& values, auto* field) {
     set_type(tensor, {dtype, {values.size()}});
@@ -86,14 +87,13 @@ class GraphReader {
   void read_model(proto::Graph& graph) && {
     read(graph, nullptr);
     source_.graph = std::move(graph_);
-    source_.tensors = std::move(origins_);
-    source_.nodes = std::move(originals_);
+    source_.origins[&source_.graph] = {std::move(origins_), std::move(originals_)};
   }
 
  private:
-  // Reads a copy: reading rewrites Constant nodes, and the body must be emitted as it was.
-  Graph read_body(proto::Graph graph, const std::vector<std::string>& outer) && {
+  Graph read_body(proto::Graph& graph, const std::vector<std::string>& outer, Source::Origins& origins) && {
     read(graph, &outer);
+    origins = {std::move(origins_), std::move(originals_)};
     return std::move(graph_);
   }
 
@@ -173,11 +173,11 @@ class GraphReader {
     if (is_float(tensor.type->dtype) && elements(tensor.type->shape) > 1) tensor.role = Role::parameter;
   }
 
-  void add_constant(proto::Node& node) {
+  void add_constant(const proto::Node& node) {
     if (node.output_size() != 1) refuse("the Constant {} has {} outputs", in_quotes(node.name()), node.output_size());
     at_tensor(node.output(0), [&] {
       if (node.attribute_size() != 1) refuse("its Constant has {} attributes, not one", node.attribute_size());
-      add_stored(node.output(0), constant_value(*node.mutable_attribute(0)));
+      add_stored(node.output(0), constant_value(node.attribute(0), source_.arena));
     });
   }
 
@@ -232,8 +232,12 @@ class GraphReader {
                });
                for (const proto::Attribute& each : original.attribute()) node.attributes[each.name()] = value_of(each);
              });
-    node.control = control_of(original, node,
-                              [&](const proto::Graph& body) { return GraphReader(source_).read_body(body, outer); });
+    std::vector<Source::Origins> bodies;
+    node.control = control_of(original, node, [&](proto::Graph& body) {
+      return GraphReader(source_).read_body(body, outer, bodies.emplace_back());
+    });
+    for (std::size_t i = 0; node.control && i < bodies.size(); ++i)
+      source_.origins[&node.control->bodies[i]] = std::move(bodies[i]);
     graph_.nodes.push_back(std::move(node));
     originals_.push_back(&original);
   }
@@ -293,11 +297,13 @@ const Graph& Model::graph() const { return source_->graph; }
 
 std::vector<std::filesystem::path> Model::files() const { return source_->storage.files(); }
 
-Overhead Model::overhead(const RankProgram& program) const { return rank_overhead(*source_, program); }
+Overhead Model::overhead(const RankProgram& program, const Nesting* nesting) const {
+  return rank_overhead(*source_, program, nesting);
+}
 
 std::optional<std::string> Model::write_rank(const Mesh& mesh, Rank rank, const RankProgram& program,
-                                             const std::filesystem::path& path) const {
-  return write_rank_model(*source_, mesh, rank, program, path);
+                                             const Nesting* nesting, const std::filesystem::path& path) const {
+  return write_rank_model(*source_, mesh, rank, program, nesting, path);
 }
 
 }  // namespace shardwright::onnx

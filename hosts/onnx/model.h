@@ -22,9 +22,9 @@ class Model : public ModelFile {
   const Graph& graph() const override;
 
   std::vector<std::filesystem::path> files() const override;
-  Overhead overhead(const RankProgram& program) const override;
+  Overhead overhead(const RankProgram& program, const Nesting* nesting) const override;
   std::string_view extension() const override { return ".onnx"; }
-  std::optional<std::string> write_rank(const Mesh& mesh, Rank rank, const RankProgram& program,
+  std::optional<std::string> write_rank(const Mesh& mesh, Rank rank, const RankProgram& program, const Nesting* nesting,
                                         const std::filesystem::path& path) const override;
 
  private:

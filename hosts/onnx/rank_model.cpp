@@ -7,12 +7,14 @@
 #include "core/support/refusal.h"
 #include "core/support/text.h"
 #include "hosts/common/output_folder.h"
+#include "hosts/onnx/body_writer.h"
 #include "hosts/onnx/control.h"
 #include "hosts/onnx/encoding.h"
 #include "hosts/onnx/operators.h"
 #include "hosts/onnx/seeds.h"
 #include "hosts/onnx/source.h"
 #include "hosts/onnx/weights.h"
+#include "planner/control/nesting.h"
 
 namespace shardwright::onnx {
 namespace {
@@ -33,14 +35,18 @@ std::int64_t stored_in_bodies(const Node& node) {
 // Translates a program into a graph, all but the data of its weights.
 class Translator {
  public:
-  Translator(const Source& source, const Mesh& mesh, Rank rank, const RankProgram& program, proto::Graph& graph)
+  Translator(const Source& source, const Mesh& mesh, Rank rank, const RankProgram& program, const Nesting* nesting,
+             proto::Graph& graph)
       : source_(source),
+        nesting_(nesting),
+        planned_(nesting ? nesting->graph : source.graph),
         mesh_(mesh),
         rank_(rank),
         program_(program),
         graph_(graph),
         builder_(graph, source.names),
         operators_(builder_, source.opsets.at("")),
+        bodies_(builder_),
         names_(program.values.size()),
         literals_(program.values.size()),
         declared_(program.values.size()) {}
@@ -63,7 +69,7 @@ class Translator {
     Overhead overhead{-builder_.constant_bytes(), {}};
     for (const Instruction& instruction : program_.instructions) {
       if (const auto* invoke = std::get_if<primitive::Invoke>(&instruction.operation))
-        overhead.constant_bytes += stored_in_bodies(source_.graph.nodes[invoke->node]);
+        overhead.constant_bytes += stored_in_bodies(planned_.nodes[invoke->node]);
       if (instruction.operands.empty() && !std::holds_alternative<primitive::Iota>(instruction.operation)) continue;
       if (std::holds_alternative<primitive::Invoke>(instruction.operation) ||
           std::holds_alternative<primitive::Collective>(instruction.operation)) {
@@ -83,10 +89,30 @@ class Translator {
   bool is_named(ValueId id) const { return program_.values[id].tensor != kAbsent; }
   const TensorType& type(ValueId id) const { return program_.values[id].type; }
 
+  proto::Graph& body() { return builder_.body(); }
+
+  Source::Origin origin_of(TensorId id) const {
+    const auto [graph, own] = nesting_ ? nesting_->tensors[id].origin : Nesting::Origin<TensorId>{&planned_, id};
+    return graph ? source_.origins.at(graph).tensors[own] : Source::Origin();
+  }
+
+  Nesting::Origin<NodeId> place_of(NodeId id) const {
+    return nesting_ ? nesting_->nodes[id].origin : Nesting::Origin<NodeId>{&planned_, id};
+  }
+
+  const proto::Node& original_of(NodeId id) const {
+    return *source_.origins.at(place_of(id).graph).nodes[place_of(id).id];
+  }
+
+  // ONNX Runtime refuses two nodes of one name in a graph.
+  bool claim_name(const proto::Graph& graph, const std::string& node) {
+    return node_names_[&graph].insert(node).second;
+  }
+
   std::string name(ValueId id) {
     if (id == kAbsent) return "";
     if (names_[id].empty()) {
-      names_[id] = is_named(id) ? source_.graph.tensors[program_.values[id].tensor].name : builder_.fresh_name();
+      names_[id] = is_named(id) ? planned_.tensors[program_.values[id].tensor].name : builder_.fresh_name();
     }
     return names_[id];
   }
@@ -94,7 +120,7 @@ class Translator {
   void describe(ValueId id, proto::ValueInfo& info) {
     info.set_name(name(id));
     if (type(id).dtype == DType::opaque) {
-      const proto::Type* declared = is_named(id) ? source_.tensors[program_.values[id].tensor].type : nullptr;
+      const proto::Type* declared = is_named(id) ? origin_of(program_.values[id].tensor).type : nullptr;
       if (declared != nullptr) *info.mutable_type() = *declared;
       return;
     }
@@ -112,7 +138,7 @@ class Translator {
     describe(id, info);
     declared_[id] = true;
     if (!is_named(id)) throw std::logic_error("an input or output bears no tensor's name");
-    const std::vector<std::string>& symbols = source_.graph.tensors[program_.values[id].tensor].symbols;
+    const std::vector<std::string>& symbols = planned_.tensors[program_.values[id].tensor].symbols;
     if (symbols.size() != type(id).shape.size()) return;
     for (int i = 0; i < symbols.size(); ++i) {
       if (type(id).shape[i] != kUnknown || symbols[i].empty()) continue;
@@ -122,7 +148,7 @@ class Translator {
 
   void declare(ValueId id) {
     if (id == kAbsent || declared_[id] || type(id).dtype == DType::opaque) return;
-    describe(id, *graph_.add_value_info());
+    describe(id, *body().add_value_info());
   }
 
   proto::Tensor& add_initializer(ValueId id) {
@@ -142,15 +168,18 @@ class Translator {
   }
 
   void add(const primitive::Stored& stored, const Instruction& instruction) {
-    literals_[instruction.results[0]] = source_.graph.tensors[stored.tensor].value.get();
-    weights_.push_back({&add_initializer(instruction.results[0]), source_.tensors[stored.tensor].data,
-                        source_.graph.tensors[stored.tensor].name, stored.indices});
+    literals_[instruction.results[0]] = planned_.tensors[stored.tensor].value.get();
+    const proto::Tensor* data = origin_of(stored.tensor).data;
+    // The file has no data for the condition that a loop's body reads.
+    if (!data) return set_literal(add_initializer(instruction.results[0]), *literals_[instruction.results[0]]);
+    weights_.push_back(
+        {&add_initializer(instruction.results[0]), data, planned_.tensors[stored.tensor].name, stored.indices});
   }
 
   void add(const primitive::Collective& collective, const Instruction& instruction) {
     std::vector<std::int64_t> group;
     for (const Rank member : group_members(collective.group, rank_)) group.push_back(mesh_.global_rank(member));
-    proto::Node& node = *graph_.add_node();
+    proto::Node& node = *body().add_node();
     node.set_domain(kCollectiveDomain);
     node.set_op_type(std::string(name_of(collective.kind)));
     node.add_input(name(instruction.operands[0]));
@@ -161,8 +190,9 @@ class Translator {
   }
 
   void add(const primitive::Invoke& invoke, const Instruction& instruction) {
-    proto::Node& node = *graph_.add_node() = *source_.nodes[invoke.node];
-    if (!node_names_.insert(node.name()).second) node.clear_name();  // ONNX Runtime refuses two nodes of one name.
+    if (nesting_ && nesting_->nodes[invoke.node].boundary) return add_boundary(invoke.node, instruction);
+    proto::Node& node = *body().add_node() = original_of(invoke.node);
+    if (!claim_name(body(), node.name())) node.clear_name();
     if (domain_named(node.domain()).empty()) node.clear_domain();
     node.clear_device_configurations();
     for (const auto& [key, value] : invoke.replaced) {
@@ -172,13 +202,14 @@ class Translator {
     }
     seed_random_operators(node, invoke.node);
 
-    const std::vector<TensorId>& implicit = source_.graph.nodes[invoke.node].implicit_inputs;
+    const auto [scope, own] = place_of(invoke.node);
+    const std::vector<TensorId>& implicit = scope->nodes[own].implicit_inputs;
     const std::size_t explicit_count = instruction.operands.size() - implicit.size();
     node.clear_input();
     for (std::size_t i = 0; i < explicit_count; ++i) node.add_input(name(instruction.operands[i]));
     absl::flat_hash_map<std::string, std::string> renamed;
     for (std::size_t i = 0; i < implicit.size(); ++i) {
-      renamed[source_.graph.tensors[implicit[i]].name] = name(instruction.operands[explicit_count + i]);
+      renamed[scope->tensors[implicit[i]].name] = name(instruction.operands[explicit_count + i]);
     }
     for_each_outer_read(node, [&](std::string& outer) {
       if (const auto found = renamed.find(outer); found != renamed.end()) outer = found->second;
@@ -189,39 +220,74 @@ class Translator {
       declare(result);
     }
     if (invoke.on_shards) forget_extents(node);
-    const int first = graph_.node_size() - 1;
+    const int first = body().node_size() - 1;
     const ValueId condition = instruction.operands.empty() ? kAbsent : instruction.operands[0];
     if (condition != kAbsent && literals_[condition] && literals_[condition]->size() == 1) {
-      if (proto::Graph* body = branch_taken(node, literals_[condition]->number(0) != 0)) inline_body(*body);
+      if (proto::Graph* taken = branch_taken(node, literals_[condition]->number(0) != 0)) inline_body(*taken);
     }
-    for (int i = first; i < graph_.node_size(); ++i) {
-      for_each_tensor(*graph_.mutable_node(i), [&](proto::Tensor& tensor) {
+    for (int i = first; i < body().node_size(); ++i) {
+      for_each_tensor(*body().mutable_node(i), [&](proto::Tensor& tensor) {
         if (tensor.is_external()) bring_along(tensor);
       });
     }
   }
 
+  void add_boundary(NodeId id, const Instruction& instruction) {
+    const auto [kind, bounded, index] = *nesting_->nodes[id].boundary;
+    const Control* control = nesting_->bodies[bounded].control;
+    const ValueIds& operands = instruction.operands;
+    const ValueId result = instruction.results[0];
+    switch (kind) {
+      case Boundary::Kind::give_input: return bodies_.give_input(control->feeds[index].input, name(operands[0]));
+      case Boundary::Kind::open: {
+        if (control->condition != kAbsent) bodies_.give_input(control->condition, name(operands[0]));
+        if (control->rounds != kAbsent) bodies_.give_input(control->rounds, name(operands[1]));
+        const bool keeps_name = claim_name(body(), original_of(id).name());
+        proto::Node& node = bodies_.open(original_of(id), *control);
+        if (!keeps_name) node.clear_name();
+        return;
+      }
+      case Boundary::Kind::take_input: return describe(result, bodies_.take_input(index));
+      case Boundary::Kind::give_output: return give_output(control->yields[index].output, operands[0]);
+      case Boundary::Kind::close:
+        if (control->goes_on != kAbsent) give_output(control->goes_on, operands[1]);
+        return bodies_.close();
+      case Boundary::Kind::take_result: bodies_.take_result(index, name(result)); return declare(result);
+      case Boundary::Kind::copy:
+        operators_.copy({name(operands[0]), type(operands[0])});
+        last_node().set_output(0, name(result));
+        return declare(result);
+    }
+  }
+
+  void give_output(int output, ValueId id) {
+    const std::string given = bodies_.can_give(name(id)) ? name(id) : operators_.copy({name(id), type(id)}).name;
+    proto::ValueInfo& info = bodies_.give_output(output);
+    describe(id, info);
+    info.set_name(given);
+  }
+
   // Replaces the last node, an If, by the branch that it takes. The other branch may be invalid at these shapes, and a
   // runtime would check it.
-  void inline_body(proto::Graph& body) {
-    if (!body.sparse_initializer().empty() || body.output_size() < last_node().output_size()) return;
-    const proto::Node& call = *graph_.mutable_node()->UnsafeArenaReleaseLast();  // The arena keeps it.
+  void inline_body(proto::Graph& taken) {
+    if (!taken.sparse_initializer().empty() || taken.output_size() < last_node().output_size()) return;
+    const proto::Node& call = *body().mutable_node()->UnsafeArenaReleaseLast();  // The arena keeps it.
     absl::flat_hash_map<std::string, std::string> renamed;
-    for (const proto::Tensor& tensor : body.initializer()) renamed[tensor.name()] = builder_.fresh_name();
-    for (const proto::Node& node : body.node()) {
+    for (const proto::Tensor& tensor : taken.initializer()) renamed[tensor.name()] = builder_.fresh_name();
+    for (const proto::Node& node : taken.node()) {
       for (const std::string& name : node.output()) renamed[name] = builder_.fresh_name();
     }
-    for_each_name(body, [&](std::string& name) {
+    for_each_name(taken, [&](std::string& name) {
       if (const auto found = renamed.find(name); found != renamed.end()) name = found->second;
     });
-    for (const proto::Tensor& tensor : body.initializer()) {
+    for (const proto::Tensor& tensor : taken.initializer()) {
       proto::Tensor& copy = *graph_.add_initializer() = tensor;
       if (copy.is_external()) bring_along(copy);
     }
-    for (const proto::Node& node : body.node()) (*graph_.add_node() = node).clear_name();
+    for (const proto::Node& node : taken.node()) (*body().add_node() = node).clear_name();
     for (int i = 0; i < call.output_size(); ++i) {
       if (call.output(i).empty()) continue;
-      builder_.node("Identity", {{body.output(i).name(), {}}}, {});
+      builder_.node("Identity", {{taken.output(i).name(), {}}}, {});
       last_node().set_output(0, call.output(i));
     }
   }
@@ -242,9 +308,9 @@ class Translator {
     std::vector<Value> operands;
     for (const ValueId id : instruction.operands) operands.push_back({name(id), type(id)});
     const ValueId result = instruction.results[0];
-    const int nodes_before = graph_.node_size();
+    const int nodes_before = body().node_size();
     const Value value = compute(operation, operands, type(result));
-    if (graph_.node_size() == nodes_before || last_node().output(0) != value.name) operators_.copy(value);
+    if (body().node_size() == nodes_before || last_node().output(0) != value.name) operators_.copy(value);
     if (is_named(result)) {
       last_node().set_output(0, name(result));
     } else {
@@ -253,7 +319,7 @@ class Translator {
     declare(result);
   }
 
-  proto::Node& last_node() { return *graph_.mutable_node(graph_.node_size() - 1); }
+  proto::Node& last_node() { return *body().mutable_node(body().node_size() - 1); }
 
   using Values = std::vector<Value>;
 
@@ -267,7 +333,7 @@ class Translator {
   Value compute(const primitive::Require& require, const Values& x, const TensorType&) {
     const Value index = operators_.cast(operators_.apply(Function::logical_not, x), DType::int64);
     Value result = operators_.take(builder_.integers({0}), index, 0);
-    if (node_names_.insert(require.message).second) last_node().set_name(require.message);
+    if (claim_name(body(), require.message)) last_node().set_name(require.message);
     return result;
   }
   Value compute(const primitive::Slice& slice, const Values& x, const TensorType& result) {
@@ -299,16 +365,19 @@ class Translator {
   }
 
   const Source& source_;
+  const Nesting* nesting_;
+  const Graph& planned_;  // The one that the program's ids refer to.
   const Mesh& mesh_;
   Rank rank_;
   const RankProgram& program_;
   proto::Graph& graph_;
   GraphBuilder builder_;
   Operators operators_;
+  BodyWriter bodies_;
   std::vector<std::string> names_;        // For each value, once it has one.
   std::vector<const Literal*> literals_;  // Of the whole tensor, if they are known.
   std::vector<bool> declared_;            // As an input or output.
-  NameSet node_names_;
+  std::map<const proto::Graph*, NameSet> node_names_;
   std::vector<WeightSlice> weights_;
 };
 
@@ -328,20 +397,21 @@ void write_header(const Source& source, proto::Model& model) {
 
 }  // namespace
 
-Overhead rank_overhead(const Source& source, const RankProgram& program) {
+Overhead rank_overhead(const Source& source, const RankProgram& program, const Nesting* nesting) {
   google::protobuf::Arena arena;
   proto::Graph& graph = *google::protobuf::Arena::CreateMessage<proto::Graph>(&arena);
-  return Translator(source, Mesh(std::vector<Mesh::Named>()), 0, program, graph).overhead();
+  return Translator(source, Mesh(std::vector<Mesh::Named>()), 0, program, nesting, graph).overhead();
 }
 
 std::optional<std::string> write_rank_model(const Source& source, const Mesh& mesh, Rank rank,
-                                            const RankProgram& program, const std::filesystem::path& path) {
+                                            const RankProgram& program, const Nesting* nesting,
+                                            const std::filesystem::path& path) {
   google::protobuf::Arena arena;
   proto::Model& model = *google::protobuf::Arena::CreateMessage<proto::Model>(&arena);
   write_header(source, model);
   proto::Graph& graph = *model.mutable_graph();
   graph.set_name(path.stem());
-  const std::vector<WeightSlice> weights = Translator(source, mesh, rank, program, graph).translate();
+  const std::vector<WeightSlice> weights = Translator(source, mesh, rank, program, nesting, graph).translate();
 
   const std::filesystem::path data_file = path.string() + ".data";
   const bool has_data_file = write_weights(source.storage, weights, data_file);

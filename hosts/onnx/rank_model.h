@@ -12,10 +12,11 @@ namespace shardwright::onnx {
 
 struct Source;
 
-Overhead rank_overhead(const Source& source, const RankProgram& program);
+Overhead rank_overhead(const Source& source, const RankProgram& program, const Nesting* nesting);
 
 // Writes one rank's program to `path`. Returns the name of the file of weights beside it, if it needs one.
 std::optional<std::string> write_rank_model(const Source& source, const Mesh& mesh, Rank rank,
-                                            const RankProgram& program, const std::filesystem::path& path);
+                                            const RankProgram& program, const Nesting* nesting,
+                                            const std::filesystem::path& path);
 
 }  // namespace shardwright::onnx

@@ -19,14 +19,19 @@ struct Source {
     const proto::Type* type = nullptr;
   };
 
+  // For each tensor and each node of one graph.
+  struct Origins {
+    std::vector<Origin> tensors;
+    std::vector<const proto::Node*> nodes;
+  };
+
   google::protobuf::Arena arena;
   proto::Model& model;
   Storage storage;
   std::map<std::string, int> opsets;  // By domain; the standard one, "", is always there.
 
   Graph graph;
-  std::vector<Origin> tensors;  // For each of the graph's.
-  std::vector<const proto::Node*> nodes;
+  std::map<const Graph*, Origins> origins;  // Of the graph, and of each body in it.
 
   proto::Model header;  // All of the model but its graph, as every rank's program starts.
   NameSet names;        // Of all values, those of subgraphs included.

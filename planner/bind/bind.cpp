@@ -10,6 +10,7 @@
 #include "core/support/limits.h"
 #include "core/support/refusal.h"
 #include "core/support/text.h"
+#include "planner/control/boundary_binder.h"
 #include "planner/control/control_rule.h"
 #include "planner/dynamic/binder.h"
 #include "planner/graph/order.h"
@@ -54,13 +55,14 @@ class GraphBinder {
     bound_.folded.resize(graph.tensors.size());
   }
 
-  BoundGraph bind() && {
+  BoundGraph bind(BoundaryBinder* boundaries = nullptr) && {
     if (graph_.nodes.size() > kMaxNodes) refuse("{} nodes are above the limit of {}", graph_.nodes.size(), kMaxNodes);
     const std::vector<NodeId> order = execution_order(graph_);
     type_sources();
     if (symbols_.has_dynamic()) dynamic_.emplace(bound_, symbols_);
     for (const NodeId node : order) {
-      at_place([&] { return describe(graph_, node); }, [&] { bind_node(node); });
+      at_place([&] { return describe(graph_, node); },
+               [&] { boundaries && boundaries->visit(node) ? bind_boundary(node, *boundaries) : bind_node(node); });
     }
     for (const TensorId output : kind_ == GraphKind::model ? std::vector<TensorId>() : graph_.outputs) {
       if (!is_float(bound_.types[output].dtype)) value_of(output);
@@ -255,6 +257,12 @@ class GraphBinder {
     bind_node(id, explicit_node, &control_rules_.try_emplace(id, *node.control, bind_body).first->second);
   }
 
+  void bind_boundary(NodeId id, BoundaryBinder& boundaries) {
+    const auto fold_on_demand = [this](TensorId tensor) { return value_of(tensor); };
+    Binding binding = boundaries.bind(id, {bound_, dynamic_ ? &dynamic_->graph() : nullptr, fold_on_demand});
+    add_node(id, add_binding(binding.call, std::move(binding.map)));
+  }
+
   const Rule* rule_of(const Node& node) const {
     const Registry::Entry* entry = registry_.find(node.op);
     return node.rule ? node.rule.get() : entry ? entry->rule.get() : nullptr;
@@ -364,8 +372,8 @@ class GraphBinder {
 }  // namespace
 
 BoundGraph bind_graph(const Graph& graph, const Registry& registry, const Dims& dims,
-                      const std::vector<std::string>& dynamic) {
-  return GraphBinder(graph, registry, Symbols(graph, dims, dynamic), GraphKind::model).bind();
+                      const std::vector<std::string>& dynamic, BoundaryBinder* boundaries) {
+  return GraphBinder(graph, registry, Symbols(graph, dims, dynamic), GraphKind::model).bind(boundaries);
 }
 
 BoundGraph pruned(BoundGraph bound, const std::vector<TensorId>& kept) {
@@ -375,6 +383,10 @@ BoundGraph pruned(BoundGraph bound, const std::vector<TensorId>& kept) {
   }
   for (FormulaId id = 0; bound.dynamic && id < bound.dynamic->formulas.size(); ++id) {
     if (const TensorId measured = bound.dynamic->formulas[id].tensor; measured != kAbsent) needed[measured] = true;
+  }
+  // A round may need what the round before gave, so a branch or a loop is kept entire.
+  for (std::int32_t position = 0; position < bound.nodes.size(); ++position) {
+    if (boundary_at(bound, position)) needed[bound.nodes[position].outputs[0]] = true;
   }
   std::vector<BoundNode> live;
   for (BoundNode& node : std::views::reverse(bound.nodes)) {

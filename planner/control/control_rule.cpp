@@ -15,12 +15,6 @@ constexpr std::int64_t kMostFloatsRead = 8;
 // Far beyond any real step, and within what a factor map may state.
 constexpr double kMostFlops = 1e29;
 
-int checked_dim(int dim, std::size_t rank) {
-  const auto count = static_cast<int>(rank);
-  if (dim < -count || dim >= count) refuse("it has no dimension {} to go along", dim);
-  return dim < 0 ? dim + count : dim;
-}
-
 template <typename List>
 List without_dim(List list, std::optional<int> dim) {
   if (dim) list.erase(list.begin() + checked_dim(*dim, list.size()));
@@ -53,9 +47,9 @@ class BoundBodies {
   BoundBodies(const Control& control, const Call& call, const BindBody& bind_body)
       : control_(control), call_(call), bind_body_(bind_body) {
     const std::optional<std::int64_t> condition = known_input(control.condition);
-    is_decided_ = control.is_branch() && condition;
+    is_decided_ = control.is_branch && condition;
     for (std::size_t i = 0; i < control.bodies.size(); ++i) {
-      if (!is_decided_ || i == (*condition != 0 ? Control::kThenBody : Control::kElseBody)) add(control.bodies[i]);
+      if (!is_decided_ || i == control.body_for(*condition)) add(control.bodies[i]);
     }
   }
 
@@ -133,6 +127,7 @@ class BoundBodies {
 
   // The loop's trip count, or kUnknown if it depends on the data. With `at_most`, the loop is taken not to end early.
   std::int64_t rounds(bool at_most) const {
+    if (control_.trips) return *control_.trips;
     for (const Control::Feed& from : control_.feeds) {
       if (!from.sliced) continue;
       const Shape& shape = call_.inputs[from.input]->type.shape;
@@ -150,7 +145,8 @@ class BoundBodies {
     const BoundGraph& body = bound_[0];
     const auto state = std::ranges::find(control_.feeds, output, &Control::Feed::state);
     if (state != control_.feeds.end()) return body.types[body.inputs[state - control_.feeds.begin()]];
-    TensorType type = common_type(yielded(body, output), yielded(bound_.back(), output));
+    TensorType type = yielded(body, output);
+    for (const BoundGraph& other : bound_) type = common_type(type, yielded(other, output));
     if (const std::optional<int> dim = control_.yields[output].stacked)
       type.shape = with_dim(type.shape, dim, rounds(/*at_most=*/false));
     return type;
@@ -194,9 +190,12 @@ class BoundBodies {
     for (const BoundGraph& body : bound_) connect(dims, body, inputs, outputs);
     dims.make_factors(inputs, outputs, map);
 
-    // Each of two bodies is as likely as the other.
-    const double times = control_.is_branch() ? 1.0 / static_cast<double>(bound_.size())
-                                              : static_cast<double>(std::abs(rounds(/*at_most=*/true)));
+    // Each of a branch's bodies is as likely as any other.
+    double times = 1.0 / static_cast<double>(bound_.size());
+    if (!control_.is_branch) {
+      const std::int64_t limit = rounds(/*at_most=*/true);
+      times = static_cast<double>(control_.costed_trips(limit == kUnknown ? std::nullopt : std::optional(limit)));
+    }
     map.flops.emplace();
     for (std::size_t body = 0; body < bound_.size(); ++body) {
       for (const FlopTerm& term : dims.flops(body))

@@ -11,7 +11,8 @@ namespace shardwright {
 // Binds the body of a branch or a loop, once its inputs have their types.
 using BindBody = std::function<BoundGraph(const Graph& body)>;
 
-// The rule of one branch or loop, derived by binding its bodies. Its calls have the implicit inputs last.
+// The rule of a branch or loop that is not inlined, derived by binding its bodies. Its calls have the implicit inputs
+// last.
 //
 // Ranks run the bodies unchanged, with no collective inside. So the factors are the dimensions that every node of the
 // bodies can split with no communication. In a loop of h = Relu(MatMul(h, w)), the rows of h are a factor, and its

@@ -23,6 +23,8 @@ class DynamicBinder {
   // It adds bindings to `bound`, and sets the types of its inputs. The caller sets those of the nodes' results.
   DynamicBinder(BoundGraph& bound, const Symbols& symbols);
 
+  DynamicGraph& graph() { return *dynamic_; }
+
   // The tensor's type at the typical lengths, which is what a rule is first asked about.
   TensorType typical_type(TensorId tensor) const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "planner/control/nesting.h"
 #include "planner/estimate/simulate.h"
 #include "planner/estimate/step_memory.h"
 #include "planner/step/work.h"
@@ -11,9 +12,15 @@ namespace {
 
 using SiteKind = CommunicationSite::Kind;
 
-Traffic traffic_of(CollectiveKind kind, const Axes& group, Cost once, std::int64_t times, TensorId tensor) {
-  const auto count = static_cast<double>(times);
-  return {kind, sorted(group), times, {count * once.seconds, count * once.bytes}, tensor, once.bytes};
+// A collective in a branch counts in full, and costs that branch's share.
+struct Times {
+  std::int64_t count;
+  double costed = static_cast<double>(count);
+};
+
+Traffic traffic_of(CollectiveKind kind, const Axes& group, Cost once, Times times, TensorId tensor) {
+  return {kind,   sorted(group), times.count, {times.costed * once.seconds, times.costed * once.bytes},
+          tensor, once.bytes};
 }
 
 void add(Estimate& estimate, CommunicationSite site, Traffic traffic, bool is_counted = true) {
@@ -23,8 +30,7 @@ void add(Estimate& estimate, CommunicationSite site, Traffic traffic, bool is_co
   add(estimate.traffic, traffic);
 }
 
-void add_inner(Estimate& estimate, const Task& task, std::int32_t node, const InnerCollective& inner,
-               std::int64_t times) {
+void add_inner(Estimate& estimate, const Task& task, std::int32_t node, const InnerCollective& inner, Times times) {
   const Cost once = task.machine.collective(inner.kind, inner.group, inner.received_bytes);
   add(estimate, {SiteKind::steps, node},
       traffic_of(inner.kind, inner.group, once, times, std::ranges::max(task.graph.nodes[node].outputs)));
@@ -35,7 +41,7 @@ void add_transfers(Estimate& estimate, const Task& task, const StepProgram& prog
     const Step& step = *message.step;
     const TensorId tensor = program.values[step.results[0]].tensor;
     const Traffic traffic =
-        traffic_of(*message.move->collective, message.move->group, message.cost, program.runs(step), tensor);
+        traffic_of(*message.move->collective, message.move->group, message.cost, {program.runs(step)}, tensor);
     add(estimate, {step.phase == Phase::microbatch ? SiteKind::move : SiteKind::update, tensor}, traffic,
         message.leads);
     if (task.load->tensors[tensor].trained && step.purpose != Purpose::gather) add(estimate.updates[tensor], traffic);
@@ -62,16 +68,17 @@ Estimate measure(const Task& task, const Program& program) {
   Estimate estimate{.node_seconds = std::vector<double>(task.graph.nodes.size()),
                     .memory = program_footprint(task, program)};
   for (const Program::Step& step : program.steps) {
+    const Times times{rounds_at(task.graph, step.moment), runs_at(task.graph, step.moment)};
     if (const auto* compute = std::get_if<Program::Compute>(&step.action)) {
-      estimate.compute_seconds += estimate.node_seconds[compute->node] = compute->cost->compute_seconds;
+      estimate.compute_seconds += estimate.node_seconds[compute->node] = times.costed * compute->cost->compute_seconds;
       for (const InnerCollective& inner : compute->cost->collectives)
-        add_inner(estimate, task, compute->node, inner, 1);
+        add_inner(estimate, task, compute->node, inner, times);
     } else if (const auto* transfer = std::get_if<Program::Transfer>(&step.action)) {
       const TensorId tensor = program.values[transfer->result].tensor;
       for (const MoveStep& each : *transfer->move) {
         if (each.collective)
-          add(estimate, {SiteKind::move, tensor}, traffic_of(*each.collective, each.group, each.cost, 1, tensor));
-        if (!each.collective) estimate.compute_seconds += each.cost.seconds;
+          add(estimate, {SiteKind::move, tensor}, traffic_of(*each.collective, each.group, each.cost, times, tensor));
+        if (!each.collective) estimate.compute_seconds += times.costed * each.cost.seconds;
       }
     }
   }
@@ -92,7 +99,7 @@ Estimate measure(const Task& task, const StepProgram& program) {
     const CallCost& cost = *program.costs[step.node];
     estimate.node_seconds[step.node] += static_cast<double>(program.runs(step)) * kernel_cost(task, work, cost).seconds;
     for (const InnerCollective& inner : collectives_of(task, step.node, work, cost))
-      add_inner(estimate, task, step.node, inner, program.runs(step));
+      add_inner(estimate, task, step.node, inner, {program.runs(step)});
   }
   sort_traffic(estimate);
   const Timing timing = simulate(task, program, &estimate.timeline);

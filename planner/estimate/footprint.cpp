@@ -3,6 +3,7 @@
 #include <future>
 
 #include "cost/memory.h"
+#include "planner/control/body_spans.h"
 
 namespace shardwright {
 namespace {
@@ -53,8 +54,8 @@ std::vector<Succession> successions_of(const BoundGraph& bound, const RankProgra
 
 Footprint rank_footprint(const Task& task, const Program& program, Rank rank) {
   const RankProgram own = instantiate_typical(program, task.graph, rank);
-  Memory memory = memory_of(own, successions_of(task.graph, own));
-  Overhead overhead = task.overhead ? task.overhead(own) : Overhead();
+  Memory memory = memory_of(own, successions_of(task.graph, own), lives_with_bodies(task.graph, own));
+  Overhead overhead = task.overhead ? task.overhead(own, task.graph.nesting.get()) : Overhead();
   memory.weight_bytes += overhead.constant_bytes;
   memory.live_by_moment.resize(task.graph.nodes.size());
   overhead.bytes_by_moment.resize(task.graph.nodes.size());

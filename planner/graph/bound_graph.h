@@ -9,6 +9,7 @@
 namespace shardwright {
 
 struct DynamicGraph;
+struct Nesting;
 
 // A call, and the factor map that its rule gives for it. Nodes that make the same call share one.
 struct Binding {
@@ -52,6 +53,7 @@ struct BoundGraph {
   // gave for costing.
   std::shared_ptr<const DynamicGraph> dynamic;
   std::vector<Carried> carried;
+  std::shared_ptr<const Nesting> nesting;  // Null unless bodies are inlined. It then owns `graph`.
 
   const Binding& binding_of(const BoundNode& node) const { return *bindings[node.binding]; }
   const std::string& name_of(TensorId tensor) const { return graph->tensors[tensor].name; }

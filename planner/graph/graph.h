@@ -43,6 +43,9 @@ struct Tensor {
   std::vector<std::string> symbols;
   // The contents of a stored tensor, if it is small enough to be a Literal and they are at hand.
   std::shared_ptr<const Literal> value;
+  // These two are for graphs with inlined bodies (planner/control/nesting.h).
+  std::string local_name;  // What its body calls it, if that is not `name`.
+  bool is_link = false;
 
   bool is_stored() const { return role == Role::parameter || role == Role::constant; }
 };

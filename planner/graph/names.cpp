@@ -30,17 +30,27 @@ std::multimap<std::string, TensorId> weight_aliases(const Graph& graph) {
 
 TensorNames::TensorNames(const Graph& graph) {
   for (const auto& [alias, tensor] : weight_aliases(graph)) names_[alias].push_back(tensor);
-  for (TensorId id{}; id < graph.tensors.size(); ++id) names_[graph.tensors[id].name] = {id};  // Its own name wins.
+  for (TensorId id{}; id < graph.tensors.size(); ++id) {
+    if (!graph.tensors[id].local_name.empty()) names_[graph.tensors[id].local_name].push_back(id);
+  }
+  for (TensorId id{}; id < graph.tensors.size(); ++id) {
+    if (graph.tensors[id].is_link) {
+      links_[graph.tensors[id].name] = id;
+    } else {
+      names_[graph.tensors[id].name] = {id};  // Its own name wins.
+    }
+  }
 }
 
 std::vector<TensorId> TensorNames::named(const std::string& name) const {
+  if (const auto link = links_.find(name); link != links_.end()) return {link->second};
   const auto found = names_.find(name);
   return found == names_.end() ? std::vector<TensorId>() : std::vector(found->second.begin(), found->second.end());
 }
 
 std::vector<TensorId> TensorNames::matching(const std::string& pattern, std::string_view place) const {
-  std::vector<TensorId> found = named(pattern);
-  if (!found.empty()) return found;
+  if (names_.contains(pattern)) return named(pattern);
+  std::vector<TensorId> found;
   for (const auto& [name, tensors] : names_) {
     if (fnmatch(pattern.c_str(), name.c_str(), 0) == 0) found.insert(found.end(), tensors.begin(), tensors.end());
   }

@@ -18,13 +18,14 @@ class TensorNames {
  public:
   explicit TensorNames(const Graph& graph);
 
-  // None unless it is a tensor's name, or a weight's other name.
+  // None unless it is a tensor's name, a weight's other name, or what their bodies call some tensors.
   std::vector<TensorId> named(const std::string& name) const;
   // Also takes a glob. Refuses a pattern that matches nothing, as written at `place`.
   std::vector<TensorId> matching(const std::string& pattern, std::string_view place) const;
 
  private:
   absl::flat_hash_map<std::string, absl::InlinedVector<TensorId, 1>> names_;
+  absl::flat_hash_map<std::string, TensorId> links_;  // Plan files name them, and patterns do not.
 };
 
 }  // namespace shardwright

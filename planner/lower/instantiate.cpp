@@ -1,5 +1,6 @@
 #include "core/program/packing.h"
 #include "core/support/refusal.h"
+#include "planner/control/nesting.h"
 #include "planner/dynamic/emitter.h"
 #include "planner/graph/order.h"
 #include "planner/lower/program.h"
@@ -33,13 +34,16 @@ class Instantiation {
     if (dynamic_) dynamic_->observe(value.tensor, locals_[id]);
   }
 
+  TensorType local_type(ValueId id) const {
+    const TensorType& type = bound_.types[program_.values[id].tensor];
+    const Shape shape = local_shape(program_.values[id].layout, type.shape, rank_);
+    return dynamic_ ? open_type(type, shape) : TensorType{type.dtype, shape};
+  }
+
   void emit(const Program::Load& load) {
     const auto& [tensor, layout, named] = program_.values[load.result];
     const TensorType& type = bound_.types[tensor];
-    if (!bound_.is_constant(tensor)) {
-      const Shape shape = local_shape(layout, type.shape, rank_);
-      return define(load.result, builder_.input(dynamic_ ? open_type(type, shape) : TensorType{type.dtype, shape}));
-    }
+    if (!bound_.is_constant(tensor)) return define(load.result, builder_.input(local_type(load.result)));
     const std::vector<Runs> own = local_indices(layout, type.shape, rank_);
     if (!bound_.folded[tensor]) return define(load.result, builder_.stored(tensor, type.dtype, own));
     if (dynamic_) dynamic_->check();
@@ -62,6 +66,7 @@ class Instantiation {
     ValueIds operands;
     for (const ValueId operand : compute.operands) operands.push_back(operand == kAbsent ? kAbsent : locals_[operand]);
     if (dynamic_) dynamic_->check();
+    if (const Boundary* boundary = boundary_at(bound_, compute.node)) return emit(*boundary, compute, operands);
     const ValueIds results = at_place(
         [&] { return describe(*bound_.graph, node.node); },
         [&] {
@@ -73,11 +78,22 @@ class Instantiation {
     }
   }
 
+  // A boundary is invoked even on an empty shard. The lengths that a body has worked out end with it.
+  void emit(const Boundary& boundary, const Program::Compute& compute, const ValueIds& operands) {
+    const ValueId result = compute.results[0];
+    define(result, builder_.invoke({bound_.nodes[compute.node].node}, operands, {local_type(result)})[0]);
+    if (!dynamic_) return;
+    const Nesting::Body& body = bound_.nesting->bodies[boundary.body];
+    if (boundary.kind == Boundary::Kind::open) outer_.emplace(body.control, *dynamic_);
+    if (boundary.kind == Boundary::Kind::close) dynamic_.emplace(outer_.at(body.control));
+  }
+
   const Program& program_;
   const BoundGraph& bound_;
   Rank rank_;
   Builder builder_;
   std::optional<DynamicEmitter> dynamic_;
+  std::map<const Control*, DynamicEmitter> outer_;  // As it was before each branch or loop.
   std::vector<ValueId> locals_;
 };
 

@@ -1,5 +1,8 @@
 #include <absl/container/flat_hash_map.h>
 
+#include "core/support/refusal.h"
+#include "planner/control/nesting.h"
+#include "planner/graph/order.h"
 #include "planner/lower/program.h"
 
 namespace shardwright {
@@ -42,6 +45,8 @@ class Lowering {
   ValueId moved(ValueId value, const Layout& to, Socket reader = {}) {
     const Program::Value& from = program_.values[value];
     if (from.layout == to) return value;
+    if (bound_.graph->tensors[from.tensor].is_link)
+      refuse("the two sides of {} differ in layout", describe(*bound_.graph, bound_.nodes[moment_].node));
     std::shared_ptr<const Move>& move = moves_[{bound_.types[from.tensor], from.layout, to}];
     if (!move) move = std::make_shared<const Move>(plan_move(bound_.types[from.tensor], from.layout, to, machine_));
     const ValueId result = add_value(from.tensor, to);
@@ -66,7 +71,20 @@ class Lowering {
     return layouts.empty() ? current_[tensor] : current_[tensor] = moved(current_[tensor], layouts.back());
   }
 
+  // What a branch or a loop reads from outside gets its held layout before it, since that must outlive any one body.
+  void hold_for_bodies() {
+    const BodyId outside = body_at(bound_, moment_);
+    for (std::int32_t inner = moment_ + 1; body_at(bound_, inner) != outside; ++inner) {
+      for (const TensorId input : bound_.nodes[inner].inputs) {
+        if (input != kAbsent && bound_.nesting->tensors[input].body == outside && !bound_.graph->tensors[input].is_link)
+          held(input);
+      }
+    }
+  }
+
   void compute() {
+    if (const Boundary* boundary = boundary_at(bound_, moment_); boundary && boundary->kind == Boundary::Kind::open)
+      hold_for_bodies();
     const BoundNode& node = bound_.nodes[moment_];
     const auto& [call, map] = bound_.binding_of(node);
     const Strategy& strategy = assignment_.strategies[moment_];

@@ -7,12 +7,15 @@
 
 namespace shardwright {
 
+struct Nesting;
+
 // What a host's writer adds to a rank's program: constants such as a slice's bounds, and detours through other dtypes.
 struct Overhead {
   std::int64_t constant_bytes = 0;
   std::vector<std::int64_t> bytes_by_moment;
 };
 
-using OverheadOf = std::function<Overhead(const RankProgram&)>;
+// The nesting is null unless bodies are inlined.
+using OverheadOf = std::function<Overhead(const RankProgram&, const Nesting*)>;
 
 }  // namespace shardwright

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "planner/control/nesting.h"
 #include "planner/training/layers.h"
 
 namespace shardwright {
@@ -19,8 +20,10 @@ std::vector<bool> find_anchored(const Task& task, const ById<TensorId, bool>& is
         std::ranges::any_of(node.inputs, [&](TensorId id) { return id != kAbsent && anchors[id]; });
     // A call that no rule covers may draw random numbers too.
     const bool is_repeatable = !map.is_random && map.caveat.empty();
-    is_anchored.push_back(!is_weight[node.first_output()] &&
-                          (reads_anchor || !is_repeatable || kernel_of(map) != Kernel::elementwise));
+    const auto position = static_cast<std::int32_t>(is_anchored.size());
+    const bool is_nested = boundary_at(graph, position) || body_at(graph, position) != kTopLevel;
+    is_anchored.push_back(is_nested || (!is_weight[node.first_output()] &&
+                                        (reads_anchor || !is_repeatable || kernel_of(map) != Kernel::elementwise)));
     for (const TensorId id : node.outputs) {
       if (id != kAbsent && is_anchored.back()) anchors[id] = true;
     }
@@ -58,7 +61,8 @@ class BlockFinder {
   }
 
  private:
-  // A border is closed if something other than numbers passes it, or if it would part a cache from its update.
+  // A border is closed if something other than numbers passes it, or a link of a branch or a loop, or if it would part
+  // a cache from its update.
   void count_live() {
     std::vector<std::int32_t> closed(live_.size());
     const auto span = [](auto& counts, std::int32_t first, std::int32_t last, auto amount) {
@@ -69,7 +73,8 @@ class BlockFinder {
       const Uses& uses = task_.uses[id];
       if (uses.producer.node == kAbsent || !is_anchored_[uses.producer.node] || uses.readers.empty()) continue;
       span(live_, uses.producer.node, uses.readers.back().node, static_cast<double>(bytes_of(graph_.types[id])));
-      if (!is_number(graph_.types[id].dtype)) span(closed, uses.producer.node, uses.readers.back().node, 1);
+      if (!is_number(graph_.types[id].dtype) || graph_.graph->tensors[id].is_link)
+        span(closed, uses.producer.node, uses.readers.back().node, 1);
     }
     for (const auto& [output, input] : graph_.carried) {
       const auto& readers = task_.uses[input].readers;
@@ -118,7 +123,7 @@ class BlockFinder {
     Block& block = blocks_.back();
     for (auto node = static_cast<std::int32_t>(nodes.begin); node < nodes.end; ++node) {
       if (!is_anchored_[node]) continue;
-      block.seconds += seconds_of(node);
+      block.seconds += runs_at(graph_, node) * seconds_of(node);
       add_parameters(block, node);
     }
   }

@@ -3,6 +3,7 @@
 #include "core/layout/layout_text.h"
 #include "core/layout/varying.h"
 #include "core/support/refusal.h"
+#include "planner/control/nesting.h"
 #include "planner/graph/order.h"
 #include "planner/search/spread_cuts.h"
 
@@ -198,10 +199,19 @@ class Finder {
     found_.summable = found_.states;
   }
 
+  // Whether a loop reads it from outside, so that one move before the loop can serve all rounds.
+  bool is_reread(TensorId tensor) const {
+    return bound_.nesting && std::ranges::any_of(uses_[tensor].readers, [&](Socket reader) {
+             return bound_.nesting->loop_between(bound_.nesting->tensors[tensor].body, body_at(bound_, reader.node)) !=
+                    kAbsent;
+           });
+  }
+
   void hold(TensorId tensor) {
+    if (bound_.graph->tensors[tensor].is_link) return;
     const Uses& uses = uses_[tensor];
     const auto pin = pins_.find(tensor);
-    const bool is_constant = bound_.is_constant(tensor), is_shared = uses.readers.size() > 1;
+    const bool is_constant = bound_.is_constant(tensor), is_shared = uses.readers.size() > 1 || is_reread(tensor);
     const bool is_kept = is_kept_apart(tensor);
     if (pin == pins_.end() && !is_boundary(tensor) && !is_kept && (is_constant ? uses.readers.empty() : !is_shared))
       return;

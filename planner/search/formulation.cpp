@@ -1,5 +1,6 @@
 #include "planner/search/formulation.h"
 
+#include "planner/control/nesting.h"
 #include "planner/search/live_ranges.h"
 #include "planner/search/problem_builder.h"
 
@@ -38,22 +39,32 @@ class Formulator : ProblemBuilder {
   };
 
   void add_node(std::int32_t node) {
-    add_variable(memoised(nodes_, candidates_.class_of[node], [&] {
+    const double runs = runs_at(task_.graph, node);
+    add_variable(memoised(nodes_, {candidates_.class_of[node], runs}, [&] {
       Table costs;
       for (const auto& cost : candidates_.of(node).costs)
-        costs.push_back(ticks(layouts_.with_tie_break(cost->total(task_.machine))));
+        costs.push_back(ticks(runs * layouts_.with_tie_break(cost->total(task_.machine))));
       return add_table(std::move(costs));
     }));
   }
 
-  solver::Cost move_ticks(std::int32_t type, LayoutId from, LayoutId to) {
-    return ticks(layouts_.move_seconds(type, from, to));
+  solver::Cost move_ticks(std::int32_t type, LayoutId from, LayoutId to, double runs) {
+    return ticks(runs * layouts_.move_seconds(type, from, to));
   }
 
-  void add_move(TensorId tensor, LayoutVariable from, LayoutVariable to) {
-    const TableId costs = memoised(moves_, {from.choices, to.choices}, [&] {
-      return add_layout_table(from.choices, to.choices,
-                              [&](LayoutId a, LayoutId b) { return move_ticks(layouts_[from.choices].type, a, b); });
+  TableId add_agreement(ChoicesId first, ChoicesId second) {
+    return add_layout_table(first, second, [](LayoutId a, LayoutId b) { return a == b ? 0 : kForbidden; });
+  }
+
+  // The move runs as often as `node` does.
+  void add_move(TensorId tensor, LayoutVariable from, LayoutVariable to, std::int32_t node) {
+    const double runs = runs_at(task_.graph, node);
+    const bool is_link = task_.graph.graph->tensors[tensor].is_link;
+    const TableId costs = memoised(moves_, {from.choices, to.choices, runs, is_link}, [&] {
+      if (is_link) return add_agreement(from.choices, to.choices);
+      return add_layout_table(from.choices, to.choices, [&](LayoutId a, LayoutId b) {
+        return move_ticks(layouts_[from.choices].type, a, b, runs);
+      });
     });
     problem_.edges.push_back({from.variable, to.variable, costs});
     result_.move_edges.push_back({{CommunicationSite::Kind::move, tensor}, from, to});
@@ -79,15 +90,16 @@ class Formulator : ProblemBuilder {
     for (std::size_t i = 0; i < candidates_.held[tensor].size(); ++i) {
       const LayoutVariable variable = result_.held[tensor].emplace_back(
           i == 0 ? first_held(tensor) : add_layout_variable(candidates_.held[tensor][i]));
-      if (last) add_move(tensor, *last, variable);
+      if (last) add_move(tensor, *last, variable, uses.producer.node);
       last = variable;
     }
-    for (const Socket reader : uses.readers) add_move(tensor, *last, {reader.node, candidates_.needed(reader)});
+    for (const Socket reader : uses.readers)
+      add_move(tensor, *last, {reader.node, candidates_.needed(reader)}, reader.node);
   }
 
   // Whether a weight is copied depends on two layouts, and a usage on one variable. So the variable has both: for each
   // layout that the reader may need, the stored ones that no other beats in both bytes and time.
-  WeightChoice make_weight_choice(ChoicesId storage, ChoicesId reader) {
+  WeightChoice make_weight_choice(ChoicesId storage, ChoicesId reader, double runs) {
     const LayoutChoices options = layouts_[storage], needs = layouts_[reader];
     LayoutChoices stored{options.type}, used{options.type};
     Table costs;
@@ -96,7 +108,7 @@ class Formulator : ProblemBuilder {
       std::vector<std::tuple<solver::Cost, std::int64_t, LayoutId>> ways;
       ways.reserve(options.layouts.size());
       for (const LayoutId id : options.layouts)
-        ways.emplace_back(move_ticks(options.type, id, need), layouts_.bytes(options.type, id), id);
+        ways.emplace_back(move_ticks(options.type, id, need, runs), layouts_.bytes(options.type, id), id);
       std::ranges::sort(ways);
       std::int64_t least = std::numeric_limits<std::int64_t>::max();
       for (const auto& [cost, bytes, id] : ways) {
@@ -108,14 +120,15 @@ class Formulator : ProblemBuilder {
       }
     }
     const ChoicesId got = layouts_.add(used);
-    return {layouts_.add(stored), got, add_table(costs),
-            add_layout_table(got, reader, [](LayoutId a, LayoutId b) { return a == b ? 0 : kForbidden; })};
+    return {layouts_.add(stored), got, add_table(costs), add_agreement(got, reader)};
   }
 
   void add_weight_choice(TensorId tensor) {
     const Socket reader = task_.uses[tensor].readers[0];
-    const std::pair key(storage_of(tensor), candidates_.needed(reader));
-    const WeightChoice own = memoised(weight_choices_, key, [&] { return make_weight_choice(key.first, key.second); });
+    const ChoicesId storage = storage_of(tensor), needed = candidates_.needed(reader);
+    const double runs = runs_at(task_.graph, reader.node);
+    const WeightChoice own =
+        memoised(weight_choices_, {storage, needed, runs}, [&] { return make_weight_choice(storage, needed, runs); });
     const VariableId variable = add_variable(own.costs);
     result_.held[tensor].push_back({variable, own.stored});
     problem_.edges.push_back({variable, reader.node, own.agreement});
@@ -165,9 +178,9 @@ class Formulator : ProblemBuilder {
 
   Counted counted_;
   absl::flat_hash_map<TensorId, ChoicesId> used_;  // What the reader gets under each of a WeightChoice's choices.
-  absl::flat_hash_map<std::int32_t, TableId> nodes_;
-  absl::flat_hash_map<std::pair<ChoicesId, ChoicesId>, TableId> moves_;
-  absl::flat_hash_map<std::pair<ChoicesId, ChoicesId>, WeightChoice> weight_choices_;
+  absl::flat_hash_map<std::pair<std::int32_t, double>, TableId> nodes_;
+  absl::flat_hash_map<std::tuple<ChoicesId, ChoicesId, double, bool>, TableId> moves_;
+  absl::flat_hash_map<std::tuple<ChoicesId, ChoicesId, double>, WeightChoice> weight_choices_;
 };
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "planner/control/nesting.h"
+
 namespace shardwright {
 namespace {
 
@@ -13,10 +15,13 @@ double bad_plan_seconds(const Task& task, const Candidates& candidates) {
   const Machine& machine = task.machine;
   double seconds = std::numeric_limits<double>::min() * kTicksOfABadPlan;
   for (std::int32_t node = 0; node < task.graph.nodes.size(); ++node)
-    seconds += candidates.of(node).costs[0]->total(machine).seconds + (task.load ? machine.runtime().launch : 0);
+    seconds += runs_at(task.graph, node) * candidates.of(node).costs[0]->total(machine).seconds +
+               (task.load ? machine.runtime().launch : 0);
   const Axes all = machine.mesh().axes();
   for (TensorId tensor{}; tensor < task.uses.size(); ++tensor) {
-    const std::size_t moves = task.uses[tensor].readers.size() + candidates.held[tensor].size();
+    const Uses& uses = task.uses[tensor];
+    double moves = runs_at(task.graph, uses.producer.node) * static_cast<double>(candidates.held[tensor].size());
+    for (const Socket reader : uses.readers) moves += runs_at(task.graph, reader.node);
     if (moves == 0) continue;
     const double bytes = 2.0 * bytes_of(task.graph.types[tensor]);
     const double sending = all.empty() ? 0 : machine.collective(CollectiveKind::exchange, all, bytes).seconds;
