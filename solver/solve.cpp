@@ -7,6 +7,7 @@
 #include "solver/exact/branch.h"
 #include "solver/exact/hubs.h"
 #include "solver/local_search/explore.h"
+#include "solver/local_search/peak_prices.h"
 #include "solver/memory/min_memory.h"
 #include "solver/memory/resident.h"
 #include "solver/model/check.h"
@@ -25,17 +26,21 @@ constexpr double kLargeGap = 0.02;
 // If the gap is above this even with no memory limit, the graph is not a chain of blocks, and search_resident() would
 // not close it.
 constexpr double kMaxHubGap = 0.05;
+// If so many variables are left after elimination, the blocks are tied together, as by a backward pass.
+constexpr std::size_t kLargeCore = 200;
 
 // The stages' budgets, counted in additions so that they are the same on any machine. A core does some 3 * 10^9 a
 // second.
 constexpr std::int64_t kResidentWork = 100'000'000'000;
+constexpr std::int64_t kPeakWork = 5'000'000'000;
 constexpr std::int64_t kBranchWork = 50'000'000;
 constexpr std::int64_t kExploreWork = 2'000'000'000;
 
 constexpr int kPasses = 32;
 
 void search(Tables& tables, const Model& model, Incumbent& incumbent) {
-  const Minimum unlimited = HubMinimiser(tables, model.graph).minimise(model.graph.unaries, kPasses);
+  HubMinimiser minimiser(tables, model.graph);
+  const Minimum unlimited = minimiser.minimise(model.graph.unaries, kPasses);
   incumbent.prove(unlimited.bound);
   const bool limit_binds = !fits(tables, model.memory, unlimited.choices);
   if (!limit_binds) incumbent.offer(unlimited.choices, unlimited.cost);
@@ -44,7 +49,11 @@ void search(Tables& tables, const Model& model, Incumbent& incumbent) {
   const SearchModel search_model(tables, model);
   if (limit_binds) offer(tables, model, min_memory_choices(search_model), incumbent);
   if (limit_binds && unlimited.cost - unlimited.bound <= kMaxHubGap * unlimited.cost) {
-    search_resident(tables, model, kSmallGap, kResidentWork, incumbent);
+    const bool is_ladder = minimiser.core_size() >= kLargeCore;
+    if (is_ladder)
+      search_peaks(tables, model, search_model, minimiser, unlimited.choices, kSmallGap, kPeakWork, incumbent);
+    if (!is_ladder || !incumbent.is_within(kLargeGap))
+      search_resident(tables, model, kSmallGap, kResidentWork, incumbent);
   }
   branch_and_bound(tables, model, kBranchWork, incumbent);
   explore(search_model, incumbent.options().seconds ? kTinyGap : kSmallGap,

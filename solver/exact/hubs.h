@@ -14,6 +14,8 @@ class HubMinimiser {
   HubMinimiser(Tables& tables, const Graph& graph);
 
   bool has_hubs() const { return !spokes_.empty(); }
+  // The variables that elimination leaves.
+  std::size_t core_size() const { return rest_.order().core.size(); }
 
   // For the bound, each spoke is charged as if its hub made the choice that is cheapest for that spoke. For the
   // choices, it alternates between choosing the hubs given the rest, and the rest given the hubs.

@@ -3,6 +3,7 @@
 
 #include "solver/exact/hubs.h"
 #include "solver/local_search/episode.h"
+#include "solver/local_search/peak_prices.h"
 #include "solver/memory/resident.h"
 #include "tests/solver/problems.h"
 
@@ -41,6 +42,46 @@ TEST(Resident, BoundsHoldAndAreOftenExact) {
     EXPECT_LE(peak_of(problem, *incumbent.best()), *problem.limit);
   });
   EXPECT_GT(exact, count / 4);
+}
+
+// False if the limit does not bind.
+bool price_peaks(Tables& tables, const Model& model, Incumbent& incumbent) {
+  HubMinimiser minimiser(tables, model.graph);
+  const Choices unlimited = minimiser.minimise(model.graph.unaries, 8).choices;
+  if (fits(tables, model.memory, unlimited)) return false;
+  search_peaks(tables, model, SearchModel(tables, model), minimiser, unlimited, 0.001, 1'000'000'000, incumbent);
+  return true;
+}
+
+TEST(PeakPrices, BoundsHoldAndSolutionsFit) {
+  int binding = 0, solved = 0;
+  for_limited_models([&](Tables& tables, const Model& model, const Problem& problem, Cost best) {
+    const Options options;
+    Incumbent incumbent(options);
+    binding += price_peaks(tables, model, incumbent) ? 1 : 0;
+    EXPECT_LE(incumbent.bound(), best);
+    if (!incumbent.best()) return;
+    EXPECT_EQ(incumbent.cost(), cost_of(problem, *incumbent.best()));
+    EXPECT_LE(peak_of(problem, *incumbent.best()), *problem.limit);
+    ++solved;
+  });
+  EXPECT_GT(solved, binding * 0.8);
+}
+
+// Each layer's activation waits from its forward pass to its backward one, either whole or smaller and at a cost.
+TEST(PeakPrices, FillTheMemoryAmongEqualLayers) {
+  constexpr int kLayers = 200, kSmaller = 70;
+  Problem problem{.tables = {{100'000, 130'000}, {10, 2}}, .limit = 10 * kLayers - 8 * kSmaller};
+  for (int layer = 0; layer < kLayers; ++layer) {
+    problem.variables.push_back({0});
+    problem.usages.push_back({layer, layer, 2 * kLayers - layer, 1});
+  }
+  Tables tables;
+  const Options options;
+  Incumbent incumbent(options);
+  ASSERT_TRUE(price_peaks(tables, make_model(tables, problem), incumbent));
+  EXPECT_EQ(incumbent.cost(), 100'000 * kLayers + 30'000 * kSmaller);
+  EXPECT_LE(incumbent.gap(), 0.002);
 }
 
 TEST(Episode, BoundsHoldAndSolutionsAreNearlyAlwaysBest) {
