@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "core/support/text.h"
+#include "planner/lower/links.h"
 #include "planner/search/formulation.h"
 #include "planner/search/live_ranges.h"
 #include "planner/step/lower_step.h"
@@ -106,6 +107,7 @@ class Search {
 }  // namespace
 
 SearchResult realise(const Task& task, Assignment assignment) {
+  tie_links(task, assignment);
   SearchResult found{std::move(assignment)};
   found.program = lower(task.graph, found.assignment, task.machine);
   if (task.load) {

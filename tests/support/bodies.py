@@ -39,6 +39,12 @@ def nodes_around(kind: str, node: onnx.NodeProto, outputs: list[onnx.ValueInfoPr
     return [helper.make_node("Loop", ["two", "yes"], stacks, body=body), *picks]
 
 
+def make_heavy(graph: onnx.GraphProto) -> None:
+    """Puts a weight into each body, which nothing reads, but for which the body is planned inside."""
+    for body in (body for node in graph.node for body in runner.bodies(node).values()):
+        body.initializer.append(numpy_helper.from_array(np.zeros(4096, np.float32), "ballast"))
+
+
 def wrap(model: onnx.ModelProto, draw: Draw) -> None:
     """Moves the model's last node into a body."""
     graph = model.graph
@@ -55,6 +61,8 @@ def wrap(model: onnx.ModelProto, draw: Draw) -> None:
     else:
         graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in CONSTANTS.items())
         graph.node.extend(nodes_around(kind, node, list(graph.output)))
+        if draw.random() < 0.6:
+            make_heavy(graph)
 
 
 def wrapped(model: onnx.ModelProto, draw: Draw, feeds: list[runner.Tensors]) -> onnx.ModelProto:
