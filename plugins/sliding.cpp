@@ -73,8 +73,7 @@ void Sliding::size_transposed(Axis& axis, const std::string& auto_pad, std::opti
     axis.after = total - axis.before;
   }
   axis.output = wanted.value_or(full - axis.before - axis.after);
-  if (axis.output <= full) return;
-  axis.extra += axis.output - full;
+  axis.extra += std::max<std::int64_t>(axis.output - full, 0);
   if (axis.extra >= axis.stride) unsupported("kernels differ on an output that reaches a stride past the input");
 }
 

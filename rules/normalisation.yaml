@@ -168,7 +168,7 @@
   steps:
     R: |
       centred = x - mean(x, R)
-      centred / (sqrt(mean(centred * centred, R)) + 1e-9)
+      centred / sqrt(mean(centred * centred, R))
   examples: ["x=2x3x4x5 -> 2x3x4x5"]
 
 - ops: [onnx.LpNormalization]

@@ -103,16 +103,16 @@
       max(select(loses, -1, iota(s)), s) if last else min(select(loses, size(s), iota(s)), s)
 
 - ops: [onnx.TopK]
-  args: x, k, *, axis = -1
+  args: x, k, *, axis = -1, sorted = 1
   in: {x: A s@axis B}
   sizes: {k: n}
   out: {values: A n B, indices: A n B}
   dtype: {indices: int64}
   whole: [s, n]
-  passes: [largest, sorted]
+  passes: [largest]
   flops: A s B
   steps:
-    s: |  # each shard's best are the candidates, in order of position, so ties fall as in the whole
+    s if sorted: |  # each shard's best are the candidates, in order of position, so ties fall as in the whole
       require(size(n) > 0 and shortest(s) >= size(n))
       best, at = call()
       values, winners = call(x = collect(best, n, s))
@@ -241,7 +241,7 @@
   examples: ["x=4x20 k=3 -> 4x3 4x3:int64", "x=12x4 k=2 axis=0 largest=0"]
 - ops: [mindspore.TopK]
   like: onnx.TopK
-  args: x, k, *, axis == -1
+  args: x, k, *, axis == -1, sorted = 1
   dtype: {indices: int32}
   examples: ["x=4x20 k=3 -> 4x3 4x3:int32"]
 - ops: [mindspore.MoeGatingTopKSoftmax]  # its third output numbers the rows of the whole
