@@ -2,6 +2,8 @@
 
 #include <random>
 
+#include <shardwright/shard.h>
+
 #include "api/json/program_json.h"
 #include "api/query/call_query.h"
 #include "core/layout/layout_text.h"
@@ -9,6 +11,7 @@
 #include "core/strategy/enumerate.h"
 #include "core/support/refusal.h"
 #include "registry/examples.h"
+#include "registry/rule_files.h"
 
 namespace shardwright {
 namespace {
@@ -29,6 +32,22 @@ Json example_json(const Example& example) {
           {"arguments", std::move(arguments)},
           {"opset", example.call.opset},
           {"outputs", example.outputs ? example.outputs->size() : 0}};
+}
+
+// Those that the rule or plugin claims to have considered, as the dialect spells them.
+std::vector<std::string> attributes_of(const Registry& registry, const Registry::Entry& entry) {
+  std::vector<std::string> names;
+  if (!entry.yaml) {
+    const auto* sharder = static_cast<const sw_sharder*>(registry.capabilities(SW_SHARD, entry.op).at(0)->table);
+    for (const char* const* name = sharder->attributes; name && *name; ++name) names.emplace_back(*name);
+    return names;
+  }
+  const CompiledRule& rule = *entry.yaml->compiled();
+  for (const Parameter& parameter : rule.signature_for(entry.op).parameters) {
+    if (!parameter.is_tensor && !parameter.requirement) names.push_back(parameter.spelling);
+  }
+  names.insert(names.end(), rule.passes.begin(), rule.passes.end());
+  return names;
 }
 
 Json rank_json(const RankCall& rank_call, const std::vector<Layout>& layouts, const Mesh& mesh) {
@@ -139,6 +158,7 @@ Json examples_json(const Registry& registry, const std::string& only) {
                     {"source", entry.place()},
                     {"built_in", entry.built_in},
                     {"factors", factors},
+                    {"attributes", attributes_of(registry, entry)},
                     {"examples", std::move(examples)}});
   }
   return list;

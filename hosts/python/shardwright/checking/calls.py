@@ -1,7 +1,9 @@
 """A call of an operator on actual tensors, and how an example becomes one."""
 
+import itertools
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +16,8 @@ Json = Any
 # The attributes that a variation may change.
 AXES = ("axis", "dim")
 FLAGS = ("keepdim", "keepdims", "keep_dims")
+
+SHRINKINGS = (2.0**-10, 2.0**-20)  # Their squares are about 1e-6 and 1e-12.
 
 DTYPES = {np.dtype(code).name for code in "?bhiqBHIQefdFD"} | {"string"}
 
@@ -44,6 +48,11 @@ def value_text(value: Json) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
+def listed(array: Array) -> Json:
+    """The command line takes a number or a flat list."""
+    return (array.ravel() if array.ndim else array).tolist()
+
+
 @dataclass(frozen=True)
 class Call:
     """An operator with actual operands. None in `inputs` is an optional input that is left out."""
@@ -62,6 +71,16 @@ class Call:
     def with_inputs(self, changed: dict[int, Array]) -> "Call":
         return replace(self, inputs=[changed.get(i, array) for i, array in enumerate(self.inputs)])
 
+    def shrunk(self) -> Iterator[tuple[float, "Call"]]:
+        """Factors, each with a call whose floats are so much smaller that an epsilon beside their squares counts.
+
+        One input in turn keeps its size, since a small gain would hide the result in the tolerance.
+        """
+        wide = {i: array for i, array in self.tensors().items() if array.dtype in (np.float32, np.float64)}
+        for factor, kept in itertools.product(SHRINKINGS, [None, *wide] if len(wide) > 1 else [None]):
+            if small := {i: np.asarray(array * factor, array.dtype) for i, array in wide.items() if i != kept}:
+                yield factor, self.with_inputs(small)
+
     def query(self, all_contents: bool = False) -> Json:
         def describe(index: int, array: Array) -> Json:
             told = index in self.constants or (all_contents and array.dtype.kind in "biuf")
@@ -76,7 +95,7 @@ class Call:
         for index, array in enumerate(self.inputs):
             text = "none" if array is None else type_text(array)
             told = array is not None and index in self.constants
-            words += ["--in", f"{text}={value_text(np.asarray(array).tolist())}" if told else text]
+            words += ["--in", f"{text}={value_text(listed(np.asarray(array)))}" if told else text]
         for name, value in self.attrs.items():
             words += ["--attr", f"{name}={value_text(value)}"]
         return words + (["--opset", str(self.opset)] if self.opset else [])
@@ -136,24 +155,44 @@ class Example:
     outputs: int = 0
     text: str = ""
 
+    def attribute(self, name: str) -> Json:
+        return next((each.value for each in self.arguments if each.name == name), None)
+
+    def with_attribute(self, name: str, value: Json) -> "Example":
+        """None leaves it out."""
+        arguments = [replace(each, value=value) if each.name == name else each for each in self.arguments]
+        is_listed = any(each.name == name for each in arguments)
+        return replace(self, arguments=arguments if is_listed else [*arguments, Argument(name, False, value)])
+
+    def _free_extents(self) -> list[int]:
+        kept = {0, 1} | {extent for each in self.arguments if each.is_fixed for extent in each.shape or []}
+        return sorted({extent for each in self.arguments for extent in each.shape or []} - kept)
+
+    def _resized(self, extents: dict[int, int]) -> "Example":
+        def resized(argument: Argument) -> Argument:
+            return replace(argument, shape=argument.shape and [extents.get(each, each) for each in argument.shape])
+
+        return replace(self, arguments=[resized(each) for each in self.arguments])
+
+    def squared(self) -> "Example":
+        """With its extents equal, so that it stays valid if an attribute transposes a tensor."""
+        free = self._free_extents()
+        return self._resized(dict.fromkeys(free, max(free, default=0)))
+
     def varied(self, random: np.random.Generator) -> "Example":
         """With some extents longer, and perhaps along another axis. Equal extents stay equal."""
-        shapes = [(argument.shape or [], argument.is_fixed) for argument in self.arguments]
-        kept = {0, 1} | {extent for shape, is_fixed in shapes if is_fixed for extent in shape}
-        free = sorted({extent for shape, _ in shapes for extent in shape} - kept)
+        free = self._free_extents()
         longer = {extent: extent + int(random.integers(1, 5)) for extent in free if random.random() < 0.5}
-        rank = max((len(shape) for shape, _ in shapes), default=0)
+        rank = max((len(each.shape or []) for each in self.arguments), default=0)
 
         def changed(argument: Argument) -> Argument:
-            if argument.shape is not None:
-                return replace(argument, shape=[longer.get(extent, extent) for extent in argument.shape])
             if not isinstance(argument.value, int) or random.random() < 0.5:
                 return argument
             if argument.name in AXES and rank:
                 return replace(argument, value=int(random.integers(-rank, rank)))
             return replace(argument, value=1 - argument.value) if argument.name in FLAGS else argument
 
-        return replace(self, arguments=[changed(each) for each in self.arguments])
+        return replace(self, arguments=[changed(each) for each in self.arguments])._resized(longer)
 
     def call(self, random: np.random.Generator) -> Call:
         """Tensors are inputs, and every other argument an attribute."""

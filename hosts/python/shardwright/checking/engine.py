@@ -19,6 +19,7 @@ class Entry:
     source: str
     built_in: bool
     factors: str  # The factor map of its first example, even if the kernel refuses that example.
+    attributes: list[str]  # Those that it claims to have considered.
     examples: list[Example]
 
 

@@ -15,7 +15,7 @@ from shardwright.checking import engine
 from shardwright.checking.calls import Array, Call, Example, Json, KernelError, agree, dtype_name, type_text, value_text
 from shardwright.checking.kernels import Framework, Kernels
 from shardwright.checking.probe import InputDim, Sample, Split, find_splits, is_linear, samples_of
-from shardwright.checking.verify import Verdict, verify
+from shardwright.checking.verify import Extras, Verdict, verify
 
 
 def factor_names() -> Iterator[str]:
@@ -163,4 +163,4 @@ def learn(example: Example, kernel_files: list[Path], seed: int) -> tuple[str, V
         sources = ["--rules", str(file)]
         [entry] = engine.entries(sources, example.op)
         with engine.Engine(sources) as running:
-            return rule, verify(entry, running, kernels, seed + 1, variations=4, probes=False)
+            return rule, verify(entry, running, kernels, seed + 1, Extras(variations=4, probes=False))

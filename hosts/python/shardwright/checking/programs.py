@@ -128,6 +128,14 @@ def run_in_lockstep(ranks: Sequence[Generator[T, Any, list[T]]]) -> list[list[T]
     return results
 
 
+def may_need_epsilon(trial: Json) -> bool:
+    """Whether its steps do what an epsilon guards. Not with partial inputs, whose addends are never small."""
+    operations = (each.operation for each in ir.decode_program(trial["programs"][0]).instructions)
+    return all(len(each["pending"][0]) == 1 for each in trial["inputs"]) and any(
+        isinstance(each, ir.Elementwise) and each.function in ("divide", "log", "pow", "sqrt") for each in operations
+    )
+
+
 def random_shards(program: ir.RankProgram) -> list[int]:
     invokes = [each.operation for each in program.instructions if isinstance(each.operation, ir.Invoke)]
     return [each.random_shard for each in invokes if each.random_shard is not None]

@@ -25,12 +25,15 @@ def counts(verdicts: list[Verdict]) -> dict[str, dict[str, int]]:
     return {dialect: {status: found[dialect, status] for status in STATUSES} for dialect, _ in sorted(found)}
 
 
-def lines_for(verdict: Verdict, source: str) -> list[str]:
+def lines_for(verdict: Verdict, source: str, built_in: bool = False) -> list[str]:
     if verdict.status == "fault":
         return [f"FAULT {verdict.op} ({source}): {verdict.reason}\n  {verdict.reproduction}".rstrip()]
     if verdict.status == "unverified":
         return [f"unverified {verdict.op}: {verdict.reason}"]
-    return [f"note {verdict.op}: the rule forbids a split that works: {split}" for split in verdict.forbidden]
+    notes = [f"the rule forbids a split that works: {split}" for split in verdict.forbidden]
+    if verdict.untried and not built_in:
+        notes.append(f"nothing but the default was tried for {', '.join(verdict.untried)}; set each in an example")
+    return [f"note {verdict.op}: {note}" for note in notes]
 
 
 def tally(count: dict[str, int]) -> str:

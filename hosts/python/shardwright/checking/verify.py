@@ -1,20 +1,34 @@
 """Checks a rule against its operator's real kernel."""
 
 import contextlib
+import re
 import shlex
 import zlib
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from shardwright.checking.calls import Array, Call, Example, Fault, Json, KernelError, agree, dtype_name, type_text
+from shardwright.checking.attributes import untried_values
+from shardwright.checking.calls import (
+    Array,
+    Call,
+    Example,
+    Fault,
+    Json,
+    KernelError,
+    agree,
+    dtype_name,
+    type_text,
+    value_text,
+)
 from shardwright.checking.engine import Engine, Entry
 from shardwright.checking.kernels import NO_KERNEL, Framework, Kernels
 from shardwright.checking.probe import InputDim, Sample, find_splits, sample_of, samples_of
-from shardwright.checking.programs import check_trial, has_shape
+from shardwright.checking.programs import check_trial, has_shape, may_need_epsilon
 
 # Each with the most strategies to try on it; 0 for all. Five ranks leave uneven and empty shards of small tensors.
-EXAMPLE_MESHES = {"a=2": 0, "a=5": 0}
+PAIR = "a=2"
+EXAMPLE_MESHES = {PAIR: 0, "a=5": 0}
 VARIATION_MESHES = {"a=3": 0, "a=2,b=2": 6}
 TRIES_TO_VARY = 4
 RERUNS = 10  # To rule out a flaky kernel: MindSpore's SquareSumAll goes wrong from its sixth call on one shape.
@@ -33,6 +47,16 @@ class Verdict:
     factors: str = ""  # Of the first example that was run.
     examples: list[str] = field(default_factory=list)  # Those that the kernel takes.
     forbidden: list[str] = field(default_factory=list)  # Splits that work, and that the rule does not offer.
+    untried: list[str] = field(default_factory=list)  # Attributes of which no value but the default was run.
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What is tried beside the examples. Each makes invalid calls too, on which a kernel may crash."""
+
+    variations: int  # Of each example.
+    attributes: bool = True  # Whether to set those that no example sets.
+    probes: bool = True  # Whether to look for splits that a rule forbids.
 
 
 def check_types(answer: Json, wanted: list[Array]) -> None:
@@ -60,6 +84,12 @@ def split_dims(trial: Json, call: Call) -> set[InputDim]:
     }
 
 
+def layout_options(trial: Json) -> list[str]:
+    """A layout cannot state a halo. Given the plain split, `shardwright op` shows the move that fetches it."""
+    layouts = [re.sub(r"window\((.*?)\)", r"\1", each["layout"]) for each in trial["inputs"]]
+    return [word for layout in layouts for word in ("--layout", layout)]
+
+
 class Verifier:
     """Checks one operator, example by example, and adds to `verdict`. A disagreement raises `Fault`."""
 
@@ -67,6 +97,7 @@ class Verifier:
         self._engine = engine
         self._kernel = kernel
         self._random = np.random.default_rng([seed, zlib.crc32(op.encode())])
+        self._taken: list[tuple[Example, Call]] = []  # The examples that the kernel takes, each in its call's opset.
         self.verdict = Verdict(op)
 
     def check_example(self, example: Example, variations: int, probes: bool) -> None:
@@ -79,16 +110,45 @@ class Verifier:
         offered = self._check_call(sample, EXAMPLE_MESHES)
         self.verdict.status, self.verdict.reason = "verified", ""
         self.verdict.examples.append(example.text)
+        self._taken.append((replace(example, opset=sample[0].opset), sample[0]))
         # A factor that only a later output lacks is free in a call that leaves that output out.
         has_more = len(sample[1]) > 1 and self._kernel.may_omit_outputs(example.op)
         if variations and has_more and (first := self._if_taken(replace(sample[0], outputs=1))):
-            self._check_call(first, {"a=2": 0})
+            self._check_call(first, {PAIR: 0})
         for _ in range(variations):
             with contextlib.suppress(KernelError):  # It may be impossible to fill, or leave a result undefined.
                 if varied := self._variation(example):
                     self._check_call(varied, VARIATION_MESHES)
         if probes:
-            self._find_forbidden(replace(example, opset=sample[0].opset), sample[0], offered)
+            self._find_forbidden(*self._taken[-1], offered)
+
+    def check_attribute(self, name: str, may_run: bool) -> None:
+        """A rule that mentions an attribute is trusted with every value of it, whether or not an example has one."""
+        having = [(each, choices) for each, call in self._taken if (choices := self._kernel.choices(call, name))]
+        if not having:
+            return
+        examples, choices = [each for each, _ in having], having[0][1]
+        is_varied = any(each.attribute(name) not in (None, choices.default) for each in examples)
+        for value in untried_values(name, choices, examples) if may_run else []:
+            if not (sample := self._first_taken([each.with_attribute(name, value) for each in examples])):
+                continue
+            try:
+                self._check_call(sample, {PAIR: 0})
+            except Fault as fault:
+                change = f"without {name}" if value is None else f"with {name}={value_text(value)}"
+                raise Fault(f"{change}, as in no example: {fault}") from None
+            except KernelError:  # The value leaves the result undefined.
+                continue
+            is_varied |= value is not None
+        if not is_varied:
+            self.verdict.untried.append(name)
+
+    def _first_taken(self, examples: list[Example]) -> Sample | None:
+        for example in [*examples, *(each.squared() for each in examples)]:
+            with contextlib.suppress(KernelError):  # It may be impossible to fill.
+                if sample := self._if_taken(self._kernel.calls(example, self._random)[0]):
+                    return sample
+        return None
 
     def _if_taken(self, call: Call) -> Sample | None:
         """The rule sees it first, since kernels can crash on bad shapes."""
@@ -121,8 +181,10 @@ class Verifier:
                 check_types(answer, wanted)
                 self.verdict.factors = self.verdict.factors or answer["factors"]
                 for trial in answer["trials"]:
-                    where[2:] = [word for each in trial["inputs"] for word in ("--layout", each["layout"])]
+                    where[2:] = layout_options(trial)
                     check_trial(trial, call, wanted, self._kernel, self._random, gradients)
+                    if mesh == PAIR and may_need_epsilon(trial):
+                        self._check_small_inputs(trial, call)
                     offered |= split_dims(trial, call)
                     self.verdict.strategies += 1
                     self.verdict.gradients += gradients is not None
@@ -134,6 +196,14 @@ class Verifier:
             self.verdict.reproduction = shlex.join(call.command() + where)
             raise
         return offered
+
+    def _check_small_inputs(self, trial: Json, call: Call) -> None:
+        for factor, small in call.shrunk():
+            try:
+                with contextlib.suppress(KernelError):
+                    check_trial(trial, small, self._kernel.run(small), self._kernel, self._random, None)
+            except Fault as fault:
+                raise Fault(f"on inputs of about {factor:.0e}, where an epsilon counts: {fault}") from None
 
     def _find_forbidden(self, example: Example, call: Call, offered: set[InputDim]) -> None:
         if all((i, d) in offered or n < 2 for i, each in call.tensors().items() for d, n in enumerate(each.shape)):
@@ -147,12 +217,14 @@ class Verifier:
             self.verdict.forbidden.append(f"{places}, in `{example.text}`")
 
 
-def verify(entry: Entry, engine: Engine, kernels: Kernels, seed: int, variations: int, probes: bool) -> Verdict:
+def verify(entry: Entry, engine: Engine, kernels: Kernels, seed: int, extras: Extras) -> Verdict:
     try:
         verifier = Verifier(engine, kernels.framework(entry.op), entry.op, seed)
         with np.errstate(all="ignore"):
             for example in entry.examples:
-                verifier.check_example(example, variations, probes)
+                verifier.check_example(example, extras.variations, extras.probes)
+            for name in dict.fromkeys(entry.attributes):
+                verifier.check_attribute(name, extras.attributes)
     except KernelError as error:
         return Verdict(entry.op, reason=str(error))
     except Fault as fault:

@@ -3,6 +3,7 @@
 import difflib
 import fnmatch
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from shardwright._errors import Refusal
 from shardwright.checking import engine, report, workers
 from shardwright.checking.kernels import dialect_of
 from shardwright.checking.options import natural, parser_for
+from shardwright.checking.verify import Extras
 
 
 def chosen(entries: list[engine.Entry], names: list[str]) -> list[engine.Entry]:
@@ -35,12 +37,12 @@ def main(words: list[str]) -> int:
     if options.markdown and not options.markdown.parent.is_dir():
         raise Refusal(f"the folder {options.markdown.parent} does not exist")
     entries = sorted(chosen(engine.entries(sources), options.ops), key=lambda entry: dialect_of(entry.op))
-    settings = workers.Settings(tuple(sources), tuple(options.kernels), options.seed, options.variations)
+    settings = workers.Settings(tuple(sources), tuple(options.kernels), options.seed, Extras(options.variations))
 
     verdicts = []
     for entry, verdict in zip(entries, workers.verdicts(entries, settings), strict=True):
         verdicts.append(verdict)
-        for line in [] if options.json else report.lines_for(verdict, entry.source):
+        for line in [] if options.json else report.lines_for(verdict, entry.source, entry.built_in):
             print(line, flush=True)
     if options.markdown:
         staged = options.markdown.with_name(f".{options.markdown.name}.part")
@@ -48,4 +50,7 @@ def main(words: list[str]) -> int:
         staged.replace(options.markdown)
     whole = {"counts": report.counts(verdicts), "operators": [asdict(verdict) for verdict in verdicts]}
     print(json.dumps(whole) if options.json else "\n".join(report.summary(verdicts)))
-    return int(any(verdict.status == "fault" for verdict in verdicts))
+    statuses = {verdict.status for verdict in verdicts}
+    if statuses <= {"unverified"}:
+        print("error: nothing was verified", file=sys.stderr)
+    return int("fault" in statuses or "verified" not in statuses)

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shlex
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from shardwright.checking.engine import Engine, Entry
 from shardwright.checking.kernels import Kernels, dialect_of
-from shardwright.checking.verify import Verdict, verify
+from shardwright.checking.verify import Extras, Verdict, verify
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,7 @@ class Settings:
     sources: tuple[str, ...]  # The options --rules and --plugins.
     kernels: tuple[Path, ...]
     seed: int
-    variations: int
-    probes: bool = True  # Whether to look for splits that a rule forbids.
+    extras: Extras
 
 
 @cache
@@ -32,7 +32,10 @@ def _opened(sources: tuple[str, ...], kernels: tuple[Path, ...]) -> tuple[Engine
 
 def _work(entry: Entry, settings: Settings) -> Verdict:
     engine, kernels = _opened(settings.sources, settings.kernels)
-    return verify(entry, engine, kernels, settings.seed, settings.variations, settings.probes)
+    verdict = verify(entry, engine, kernels, settings.seed, settings.extras)
+    if verdict.reproduction and settings.sources:
+        verdict.reproduction += f" {shlex.join(settings.sources)}"
+    return verdict
 
 
 def _silence() -> None:
@@ -62,11 +65,11 @@ class _Worker:
             return self._pool.submit(_work, entry, settings).result()
         except BrokenProcessPool:
             self.close()
-        # Probes and variations make invalid calls too, for which the rule is not to blame.
-        if settings.probes:
-            return self.verdict(entry, replace(settings, probes=False))
-        if settings.variations:
-            return self.verdict(entry, replace(settings, variations=0))
+        # The extras make invalid calls too, for which the rule is not to blame.
+        extras = settings.extras
+        for fewer in (replace(extras, probes=False), replace(extras, attributes=False), replace(extras, variations=0)):
+            if fewer != extras:
+                return self.verdict(entry, replace(settings, extras=fewer))
         return Verdict(entry.op, "fault", "its kernel crashed on an example, or on a shard of one")
 
 

@@ -56,6 +56,40 @@ PLANTED = {
         "'select(ids >= start(v) and ids < start(v) + local(v), call(ids = (ids - start(v)) % local(v)), 0)'}",
         "the gradient of input 0",
     ),
+    "epsilon dropped": (
+        "onnx.InstanceNormalization",
+        "like: onnx.InstanceNormalization, steps: {S: "
+        "'(x - mean(x, S)) / sqrt(mean(pow(x - mean(x, S), 2), S)) * scale + bias'}",
+        "where an epsilon counts",
+    ),
+    "tiny epsilon's default": (
+        "own.Norm",
+        "args: 'x, gain, *, eps = 1e-11', in: {x: m n, gain: n}, out: m n, whole: [n], "
+        "steps: {n: 'x / sqrt(mean(x * x, n) + eps) * gain'}, examples: ['x=4x6 gain=6 eps=0.01']",
+        "without eps, as in no example: on inputs of about 1e-06",
+    ),
+    "flag that no example sets": (
+        "own.Product",
+        "in: {a: m k, b: k n}, out: m n, passes: [transposed], examples: ['a=4x6 b=6x5 transposed=0']",
+        "with transposed=1, as in no example",
+    ),
+    "list that no example sets": (
+        "aten.max_pool1d.default",
+        "in: {x: n c s}, out: n c s, whole: [s], passes: [dilation, kernel_size, stride, padding], "
+        "examples: ['x=2x3x9 kernel_size=[3] stride=[1] padding=[1]']",
+        "with dilation=[2], as in no example",
+    ),
+    "stride that no example sets": (
+        "onnx.LpPool",
+        "in: {x: n c s}, out: n c s, whole: [s], passes: [kernel_shape, strides], "
+        "examples: ['x=2x3x9 kernel_shape=[1]']",
+        "with strides=[2], as in no example",
+    ),
+    "halo on the wrong side": (
+        "own.Smooth",
+        "in: {x: c T}, window: {over: T, span: 2, before: 0, after: 1}, out: c T, examples: ['x=3x11']",
+        "whole call's",
+    ),
     "right only with every output": (
         "onnx.LayerNormalization",
         "like: onnx.LayerNormalization, whole: , steps: ",
@@ -69,10 +103,18 @@ WITHOUT_EXAMPLE = "- {ops: [onnx.Tanh], in: {x: B}, out: B}\n"
 KERNELS = """
 import os
 
-KERNELS = {"own.RowSum": lambda x: x.sum(1), "own.Crash": lambda x: x if len(x) == 4 else os.abort()}
+import numpy as np
+
+KERNELS = {
+    "own.RowSum": lambda x, style="plain": x.sum(1),
+    "own.Crash": lambda x: x if len(x) == 4 else os.abort(),
+    "own.Norm": lambda x, gain, eps=1e-12: x / np.sqrt((x * x).mean(1, keepdims=True) + eps) * gain,
+    "own.Product": lambda a, b, transposed=False: a @ (b.T if transposed else b),
+    "own.Smooth": lambda x: x + np.pad(x, [(0, 0), (1, 0)])[:, :-1],
+}
 """
 OWN = """
-- {ops: [own.RowSum], in: {x: m k}, out: m, reduce: {k: sum}, linear: [x], examples: ['x=4x6']}
+- {ops: [own.RowSum], in: {x: m k}, out: m, reduce: {k: sum}, linear: [x], passes: [style], examples: ['x=4x6']}
 - {ops: [own.Crash], in: {x: m}, out: m, examples: ['x=4']}
 """
 
@@ -107,10 +149,15 @@ def test_a_wrong_rule_is_caught(kind, verdicts):
     assert cause in verdicts[op]["reason"]
 
 
-def test_the_reproduction_shows_the_strategy_at_fault(verdicts, folder):
-    words = shlex.split(verdicts["onnx.ReduceMax"]["reproduction"])
-    assert "sum(a)" in shardwright(*words[1:], "--rules", folder)
-    assert "max(a)" in shardwright(*words[1:])
+def test_the_reproduction_shows_the_strategy_at_fault(verdicts):
+    *words, rules = shlex.split(verdicts["onnx.ReduceMax"]["reproduction"])[1:]
+    assert "sum(a)" in shardwright(*words, rules)
+    assert "max(a)" in shardwright(*words)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in PLANTED if kind != "refuses a valid call"])
+def test_the_reproduction_runs_as_it_is_printed(kind, verdicts):
+    assert shardwright(*shlex.split(verdicts[PLANTED[kind][0]]["reproduction"])[1:])
 
 
 def test_a_forbidden_split_that_works_is_noted(verdicts):
@@ -123,6 +170,15 @@ def test_a_forbidden_split_that_works_is_noted(verdicts):
 @pytest.mark.parametrize("op", ["com.example.Absent", "onnx.Tanh"])
 def test_what_was_not_run_is_not_counted_as_verified(op, verdicts):
     assert verdicts[op]["status"] == "unverified"
+
+
+def test_to_verify_nothing_is_a_failure(tmp_path):
+    (tmp_path / "rules.yaml").write_text(WITHOUT_KERNEL + WITHOUT_EXAMPLE)
+    assert verify("--rules", tmp_path)[0] == 1
+
+
+def test_an_attribute_without_values_to_try_is_named(verdicts):
+    assert verdicts["own.RowSum"]["untried"] == ["style"]
 
 
 def test_a_users_kernel_is_used(verdicts):
@@ -139,6 +195,16 @@ def test_a_users_plugin_is_verified_on_the_examples_written_for_it(tmp_path):
     (tmp_path / "examples.yaml").write_text(examples)
     status, found = verify("--plugins", BUILD / "examples", "--rules", tmp_path)
     assert (status, [each["status"] for each in found.values()]) == (0, ["verified"])
+
+
+def test_a_plugin_that_ignores_an_attribute_is_caught(tmp_path):
+    source = (ROOT / "examples/fused/fused_matmul.c").read_text()
+    (tmp_path / "deaf.c").write_text(source.replace('is_set(call, "transB")', "0"))
+    subprocess.run(["cc", "-shared", "-fPIC", "-I", ROOT / "abi", "deaf.c", "-o", "deaf.so"], cwd=tmp_path, check=True)
+    (tmp_path / "examples.yaml").write_text("- {plugin: [com.microsoft.FusedMatMul], examples: ['4x6 6x5 -> 4x5']}")
+    status, found = verify("--plugins", tmp_path, "--rules", tmp_path)
+    assert status == 1
+    assert found["com.microsoft.FusedMatMul"]["reason"].startswith("with transB=1, as in no example")
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import numpy as np
 
 from shardwright._errors import Refusal
 from shardwright._rank_program import RankProgram
+from shardwright.checking.attributes import Choices, choices_in_signature
 from shardwright.checking.calls import Array, Call, Example, Json, KernelError
 
 NO_KERNEL = "its framework has no CPU kernel for it"
@@ -30,6 +31,10 @@ class Framework(ABC):
     def calls(self, example: Example, random: np.random.Generator) -> list[Call]:
         """The ways to write the example as a call, the most usual first."""
         return [example.call(random)]
+
+    def choices(self, call: Call, attribute: str) -> Choices | None:
+        """None if the kernel has no such attribute, as far as the framework can tell."""
+        return None
 
     def may_omit_outputs(self, op: str) -> bool:
         return True
@@ -56,6 +61,9 @@ class Function(Framework):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
+
+    def choices(self, call: Call, attribute: str) -> Choices | None:
+        return choices_in_signature(self._function, attribute)
 
     def invoke(self, call: Call) -> list[Array]:
         result = self._function(*[None if each is None else each.copy() for each in call.inputs], **call.attrs)

@@ -1,6 +1,7 @@
 """PyTorch's CPU kernels."""
 
 import importlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,14 @@ import torch
 
 from shardwright._aten import arranged, bound_arguments, operator_named
 from shardwright.checking import gradients
+from shardwright.checking.attributes import Choices, choices_of
 from shardwright.checking.calls import Array, Call
 from shardwright.checking.kernels import Framework, GradientCheck
 
 # Namespaces with built-in rules.
 REGISTERED_BY = {"shardwright": "shardwright.torch._experts.operator", "transformers": "transformers.integrations.moe"}
+# By their names in a schema.
+KINDS = {"bool": bool, "int": int, "SymInt": int, "float": float, "number": float, "List[int]": list}
 
 
 def flattened(result: Any) -> list[Any]:
@@ -45,6 +49,13 @@ class Torch(Framework):
         torch.default_generator.manual_seed(call.stream)
         results = applied(call, [None if array is None else torch.from_numpy(array.copy()) for array in call.inputs])
         return [np.zeros_like(each) if "empty" in name else each for each in map(as_array, results)]  # Undefined.
+
+    def choices(self, call: Call, attribute: str) -> Choices | None:
+        for formal in operator_named(call.op)._schema.arguments:
+            if formal.name == attribute and "Tensor" not in str(formal.real_type):
+                kind = re.sub(r"^Optional\[(.*)\]$", r"\1", str(formal.real_type))
+                return choices_of(KINDS.get(kind, object), formal.default_value)
+        return None
 
     def gradient_check(self, call: Call) -> GradientCheck | None:
         if "backward" in call.op:  # No host takes a second derivative.

@@ -10,6 +10,7 @@ from mindspore.ops import operations
 from mindspore.ops.auto_generate import gen_ops_prim
 from mindspore.ops.operations import _inner_ops, nn_ops
 
+from shardwright.checking.attributes import Choices, choices_in_signature
 from shardwright.checking.calls import Array, Call, Json
 from shardwright.checking.kernels import Framework
 
@@ -45,20 +46,29 @@ def arguments_for(primitive: Any, tensors: list[Any], attrs: dict[str, Any]) -> 
     return arguments
 
 
+def primitive_named(name: str) -> Any:
+    for module in (operations, gen_ops_prim, nn_ops, _inner_ops):
+        if hasattr(module, name):
+            return getattr(module, name)
+    raise LookupError("this release of MindSpore has no such primitive")
+
+
 class MindSpore(Framework):
+    def choices(self, call: Call, attribute: str) -> Choices | None:
+        kind = primitive_named(call.op.removeprefix("mindspore."))
+        return choices_in_signature(kind.__init__, attribute) or choices_in_signature(kind.__call__, attribute)
+
     def invoke(self, call: Call) -> list[Array]:
         name = call.op.removeprefix("mindspore.")
-        kinds = [getattr(each, name) for each in (operations, gen_ops_prim, nn_ops, _inner_ops) if hasattr(each, name)]
-        if not kinds:
-            raise LookupError("this release of MindSpore has no such primitive")
-        formals = inspect.signature(kinds[0].__init__).parameters
+        kind = primitive_named(name)
+        formals = inspect.signature(kind.__init__).parameters
         attrs = {key: converted(key, value) for key, value in call.attrs.items()}
         attrs |= {key: call.stream + 1 for key in SEEDS if key in formals}
-        primitive = kinds[0](**{key: attrs.pop(key) for key in formals if key in attrs})
+        primitive = kind(**{key: attrs.pop(key) for key in formals if key in attrs})
         tensors: list[Any] = [None if array is None else mindspore.Tensor(array.copy()) for array in call.inputs]
         if name in TAKE_A_LIST:
             tensors[TAKE_A_LIST[name] :] = [tuple(tensors[TAKE_A_LIST[name] :])]
-        changes_its_input = getattr(primitive, "side_effect_mem", False)
+        changes_its_input = getattr(primitive, "side_effect_mem", False) and name != "BatchNorm"  # Not its first.
         if changes_its_input:
             tensors[0] = mindspore.Parameter(tensors[0], name="target")
         target = tensors[0] if changes_its_input else None

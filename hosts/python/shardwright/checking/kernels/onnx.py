@@ -1,5 +1,6 @@
 """ONNX Runtime's CPU kernels, each call as a model of one node."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 from functools import lru_cache
@@ -12,11 +13,14 @@ import onnxruntime
 from onnx import AttributeProto, helper
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, get_all_operator_schema
 
+from shardwright.checking.attributes import Choices, choices_of
 from shardwright.checking.calls import Argument, Array, Call, Example, Json
 from shardwright.checking.kernels import Framework
 
 OLDEST_OPSET = 7  # ONNX Runtime promises nothing before it.
 DEFAULT_OPSET = 21
+# How a schema's prose marks the values of a text attribute: in quotes, or in capitals.
+MARKED_WORDS = re.compile(r"""(?<=[`'"])\w+(?=[`'"])|\b[A-Z_]{3,}\b""")
 
 
 def typed(value: Json, kind: int) -> Any:
@@ -68,6 +72,27 @@ class Runtime(Framework):
             call = replace(example, arguments=arguments).call(random)
             calls.append(replace(call, opset=opset, outputs=example.outputs or 1))
         return calls
+
+    def choices(self, call: Call, attribute: str) -> Choices | None:
+        schema = self._schema(call.op, call.opset)
+        if not schema:  # A custom operator has none. An attribute that changes the sharding is most often a flag.
+            return choices_of(bool, 0)
+        if not (formal := schema.attributes.get(attribute)):
+            return None
+        stored = AttributeProto.FromString(formal._default_value)
+        default = helper.get_attribute_value(stored) if stored.type else None
+        match int(formal.type):
+            case AttributeProto.STRING:
+                words = dict.fromkeys(MARKED_WORDS.findall(formal.description))
+                return Choices(default and default.decode(), list(words))
+            case AttributeProto.INTS:  # As strides and pads are: one or two for each spatial dimension.
+                spatial = max((each.ndim - 2 for each in call.tensors().values()), default=0)
+                return Choices(default, [[2] * spatial, [1] * 2 * spatial] if spatial > 0 else [])
+            case AttributeProto.INT:
+                return choices_of(int, default)
+            case AttributeProto.FLOAT:
+                return choices_of(float, default)
+        return Choices(None, [])
 
     def may_omit_outputs(self, op: str) -> bool:
         """Nothing checks the node of a custom operator, whose kernel would write to outputs that are not there."""
