@@ -20,7 +20,7 @@ def yaml_text(value: Json) -> str:
 
 
 def calibrate(options: argparse.Namespace) -> int:
-    settings = settings_from(options.provider, options.threads)
+    settings = settings_from(options.provider, options.threads, dict(options.provider_option))
     ranks = (job_size() or 2) if options.ranks is None else options.ranks
     if ranks < 2:
         raise Refusal(f"a link is measured between at least two ranks, not {ranks}")

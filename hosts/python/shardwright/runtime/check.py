@@ -6,11 +6,18 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import onnx
 
 from shardwright._errors import Refusal
 from shardwright.runtime.devices import Device
+from shardwright.runtime.subgraphs import graphs_in
 from shardwright.runtime.team import describe
 from shardwright.runtime.tensors import Array, Arrays, to_array, to_value
+
+QUANTISED = (
+    "the model quantises its activations, so a sum in another order may round to the next step, and later layers "
+    "spread that. Differences of about a percent need not be a fault; --tolerance allows for them"
+)
 
 
 @dataclass(frozen=True)
@@ -30,18 +37,33 @@ def whole_outputs(model: Path, inputs: Arrays, names: Iterable[str], kernels: tu
     return {name: to_array(value) for name, value in zip(names, values, strict=True)}
 
 
-def compare(got: Array, want: Array) -> Verdict:
-    """Floats may differ by what another order of summation explains, and all else not at all."""
+def quantises_activations(model: Path) -> bool:
+    graphs = graphs_in(onnx.load(model, format="protobuf", load_external_data=False).graph)
+    return any(
+        node.op_type.startswith(("Quantize", "DynamicQuantize"))
+        or any(each.name == "accuracy_level" and each.i == 4 for each in node.attribute)  # MatMulNBits in int8.
+        for graph in graphs
+        for node in graph.node
+    )
+
+
+def compare(got: Array, want: Array, tolerance: float | None = None) -> Verdict:
+    """Floats may differ, by default as far as another order of summation explains, and all else not at all."""
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         return Verdict(False, f"it is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}")
     if "float" not in want.dtype.name:
         wrong = np.count_nonzero(got != want)
         return Verdict(not wrong, f"{wrong} of {want.size} elements differ")
     limits = ml_dtypes.finfo(want.dtype)  # type: ignore[no-untyped-call]
-    tolerance = max(1e-4, min(10 * float(limits.eps), 0.25))
+    if tolerance is None:
+        tolerance = max(1e-4, min(10 * float(limits.eps), 0.25))
     got, want = got.astype(np.float64), want.astype(np.float64)
     ordinary = np.abs(want) < float(limits.max) / 4  # Leaves out NaN, and what a mask uses for infinity.
     scale = float(np.abs(want[ordinary]).mean()) if ordinary.any() else 0.0
     wrong = np.count_nonzero(~np.isclose(got, want, rtol=tolerance, atol=tolerance * scale, equal_nan=True))
-    largest = f"the largest difference is {np.abs(got[ordinary] - want[ordinary]).max(initial=0):.1e}"
-    return Verdict(not wrong, f"{wrong} of {want.size} elements differ, and {largest}" if wrong else largest)
+    errors = np.abs(got[ordinary] - want[ordinary])
+    largest = f"the largest difference is {errors.max(initial=0):.1e}"
+    if not wrong:
+        return Verdict(True, largest)
+    share = f", or {(errors / (np.abs(want[ordinary]) + scale)).max():.1e} as a tolerance" if scale else ""
+    return Verdict(False, f"{wrong} of {want.size} elements differ, and {largest}{share}")

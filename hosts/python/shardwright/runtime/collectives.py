@@ -1,49 +1,22 @@
 """The five collectives of docs/programs.md, on MPI. Pieces are packed only where they are not contiguous already."""
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from mpi4py import MPI
 
 from shardwright._errors import Refusal
+from shardwright.runtime.messages import bytes_of, fits_one_call, parts_of, swap
+from shardwright.runtime.reductions import reduce_into
 from shardwright.runtime.subgraphs import Collective
-from shardwright.runtime.tensors import REDUCTIONS, Array
+from shardwright.runtime.tensors import Array
 
 # Libraries differ on narrow integers that overflow and on the maximum of a NaN, and lack the narrow floats.
 SUMMED_BY_MPI = {np.dtype(name) for name in ("float32", "float64", "int32", "int64")}
-
-
-@functools.cache
-def element_type(dtype: np.dtype[Any]) -> MPI.Datatype:
-    if dtype.hasobject:
-        raise Refusal("strings cannot be sent between ranks")
-    if dtype in SUMMED_BY_MPI:
-        return MPI.Datatype.fromcode(dtype.char)
-    return MPI.BYTE.Create_contiguous(dtype.itemsize).Commit()
-
-
-@functools.cache
-def operation(reduction: str, dtype: np.dtype[Any]) -> MPI.Op:
-    if reduction == "sum" and dtype in SUMMED_BY_MPI:
-        return MPI.SUM
-
-    def combine(source: Any, target: Any, _: MPI.Datatype) -> None:
-        into = np.frombuffer(target, dtype)
-        REDUCTIONS[reduction](np.frombuffer(source, dtype), into, out=into)
-
-    return MPI.Op.Create(combine, commute=True)
-
-
-def message(array: Array, counts: Sequence[int] | None = None) -> Any:
-    """mpi4py's description of a buffer. As bytes, since the buffer protocol has no bfloat16."""
-    data, kind = array.reshape(-1).view(np.uint8), element_type(array.dtype)
-    if counts is None:
-        return data, array.size, kind
-    return data, (list(counts), [0, *itertools.accumulate(counts)][:-1]), kind
+# If all members' operands together are no larger, each reduces them all, which saves a second round of messages.
+SMALL_BYTES = 1 << 16
 
 
 def resized(shape: Sequence[int], axis: int, length: int) -> list[int]:
@@ -55,7 +28,8 @@ def counts_of(shape: Sequence[int], axis: int, lengths: Sequence[int]) -> list[i
 
 
 def pieces_of(array: Array, axis: int, lengths: Sequence[int]) -> list[Array]:
-    return np.split(array, list(itertools.accumulate(lengths))[:-1], axis)
+    ends = itertools.pairwise([0, *itertools.accumulate(lengths)])
+    return [array[(slice(None),) * axis + (slice(start, stop),)] for start, stop in ends]
 
 
 def packed(array: Array, axis: int, lengths: Sequence[int]) -> Array:
@@ -110,19 +84,25 @@ class MpiCollective:
         return lengths
 
     def _all_reduce(self, operand: Array) -> Array:
-        result = np.empty_like(operand)
-        self._members.Allreduce(message(operand), message(result), operation(self._attributes["reduce"], operand.dtype))
-        return result
+        flat, result = operand.reshape(-1), np.empty(operand.size, operand.dtype)
+        size = self._members.size
+        if self._attributes["reduce"] == "sum" and operand.dtype in SUMMED_BY_MPI:
+            for part, into in zip(parts_of(flat), parts_of(result), strict=True):
+                self._members.Allreduce(part, into)
+        elif size * operand.nbytes <= SMALL_BYTES:
+            self._reduce([flat] * size, result)
+        else:
+            counts = [(operand.size + member) // size for member in range(size)]
+            own = np.empty(counts[self._members.rank], operand.dtype)
+            self._reduce(pieces_of(flat, 0, counts), own)
+            self._gather(own, result, counts)
+        return result.reshape(operand.shape)
 
     def _reduce_scatter(self, operand: Array) -> Array:
         axis, sizes = self._attributes["axis"] % operand.ndim, self._attributes["sizes"]
         result = np.empty(resized(operand.shape, axis, sizes[self._members.rank]), operand.dtype)
-        self._members.Reduce_scatter(
-            message(packed(operand, axis, sizes)),
-            message(result),
-            counts_of(operand.shape, axis, sizes),
-            operation(self._attributes["reduce"], operand.dtype),
-        )
+        pieces = pieces_of(packed(operand, axis, sizes), 0, counts_of(operand.shape, axis, sizes))
+        self._reduce(pieces, result.reshape(-1))
         return result
 
     def _all_gather(self, operand: Array) -> Array:
@@ -130,7 +110,7 @@ class MpiCollective:
         lengths = self._lengths(operand, axis)
         counts = counts_of(operand.shape, axis, lengths)
         flat = np.empty(sum(counts), operand.dtype)
-        self._members.Allgatherv(message(operand), message(flat, counts))
+        self._gather(operand.reshape(-1), flat, counts)
         return unpacked(flat, operand.shape, axis, lengths)
 
     def _all_to_all(self, operand: Array) -> Array:
@@ -139,13 +119,31 @@ class MpiCollective:
         shape = resized(operand.shape, split, sizes[self._members.rank])
         lengths = self._lengths(operand, concat) if split != concat else [shape[split]] * len(sizes)
         send, receive = counts_of(operand.shape, split, sizes), counts_of(shape, concat, lengths)
-        return unpacked(self._swap(packed(operand, split, sizes), send, receive), shape, concat, lengths)
+        flat = np.empty(sum(receive), operand.dtype)
+        self._swap(pieces_of(packed(operand, split, sizes), 0, send), flat, receive)
+        return unpacked(flat, shape, concat, lengths)
 
     def _exchange(self, operand: Array) -> Array:
-        send = self._attributes["send"]
-        return self._swap(packed(operand, 0, send), send, self._attributes["receive"])
-
-    def _swap(self, flat: Array, send: Sequence[int], receive: Sequence[int]) -> Array:
-        result = np.empty(sum(receive), flat.dtype)
-        self._members.Alltoallv(message(flat, send), message(result, receive))
+        send, receive = self._attributes["send"], self._attributes["receive"]
+        result = np.empty(sum(receive), operand.dtype)
+        self._swap(pieces_of(packed(operand, 0, send), 0, send), result, receive)
         return result
+
+    def _swap(self, pieces: list[Array], result: Array, counts: Sequence[int]) -> None:
+        """Sends each member its piece, and lays theirs, of `counts` elements, end to end."""
+        slots, rank = pieces_of(result, 0, counts), self._members.rank
+        slots[rank][...] = pieces[rank]
+        swap(self._members, pieces, slots)
+
+    def _gather(self, own: Array, result: Array, counts: Sequence[int]) -> None:
+        if fits_one_call(result):
+            self._members.Allgatherv(bytes_of(own), (bytes_of(result), [each * own.itemsize for each in counts]))
+        else:
+            self._swap([own] * len(counts), result, counts)
+
+    def _reduce(self, pieces: list[Array], result: Array) -> None:
+        """Sends each member its piece, and reduces theirs."""
+        rank = self._members.rank
+        operands = [piece if member == rank else np.empty_like(result) for member, piece in enumerate(pieces)]
+        swap(self._members, pieces, operands)
+        reduce_into(result, self._attributes["reduce"], operands)

@@ -16,10 +16,20 @@ from shardwright.runtime.team import FAILED, RankFailure
 INTERRUPTED = 130
 
 
+def setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=VALUE")
+    return name, value
+
+
 def parser_for(command: str, description: str, example: str) -> Parser:
     parser = Parser(command, description, example)
     parser.add_argument(
         "--provider", default="cpu", metavar="NAME", help="ONNX Runtime's, such as cuda; by default cpu"
+    )
+    parser.add_argument(
+        "--provider-option", type=setting, action="append", default=[], metavar="NAME=VALUE", help="such as use_tf32=0"
     )
     parser.add_argument("--threads", type=int, metavar="N", help="of each rank; by default its share of the cores")
     parser.add_argument("--json", action="store_true", help="print one JSON value")

@@ -9,19 +9,23 @@ from onnx import helper
 from onnxruntime import OrtValue
 
 from shardwright._errors import Refusal
+from shardwright.runtime.devices import Device
 from shardwright.runtime.steps import Block, Communicate, Values
 from shardwright.runtime.subgraphs import Control
-from shardwright.runtime.tensors import Array, to_array, to_value
+from shardwright.runtime.tensors import Array, to_value
 
 
 class ControlStep:
     """What If and Loop share. `inside` has the collectives of the bodies, at any depth."""
 
-    def __init__(self, control: Control, bodies: Mapping[str, Block], inside: Iterable[Communicate]) -> None:
+    def __init__(
+        self, control: Control, bodies: Mapping[str, Block], inside: Iterable[Communicate], device: Device
+    ) -> None:
         self.inputs = [name for name in (*control.operands, *control.captured) if name]
         self.outputs = [name for name in control.results if name]
         self._op, self._operands, self._results = control.op, control.operands, control.results
         self._outer, self._bodies = control.captured, bodies
+        self._fetch = device.fetch
         self._one_of_each_group = list({each.collective.group: each for each in inside}.values())
 
     def _agreed(self, condition: bool) -> bool:
@@ -43,7 +47,7 @@ class ControlStep:
 
 class Branch(ControlStep):
     def run(self, values: Values) -> None:
-        condition = self._agreed(to_array(values[self._operands[0]]).item())
+        condition = self._agreed(self._fetch(values[self._operands[0]]).item())
         self._give(self._bodies["then_branch" if condition else "else_branch"].run(self._captured(values)), values)
 
 
@@ -65,8 +69,8 @@ def stacked(rows: list[Array], port: onnx.ValueInfoProto) -> Array:
 class Loop(ControlStep):
     def run(self, values: Values) -> None:
         limit_name, condition_name, *initial = self._operands
-        limit = to_array(values[limit_name]).item() if limit_name else math.inf
-        going = to_array(values[condition_name]).item() if condition_name else True
+        limit = self._fetch(values[limit_name]).item() if limit_name else math.inf
+        going = self._fetch(values[condition_name]).item() if condition_name else True
         body = self._bodies["body"]
         counter, condition, *state_ports = body.inputs
         scan_ports = body.outputs[1 + len(initial) :]
@@ -81,6 +85,6 @@ class Loop(ControlStep):
             scope.update((port.name, state.pop(0)) for port in state_ports)
             more, *state = body.run(scope)
             for rows in scans:
-                rows.append(to_array(state.pop(len(initial))))
-            going, trip = to_array(more).item(), trip + 1
+                rows.append(self._fetch(state.pop(len(initial))))
+            going, trip = self._fetch(more).item(), trip + 1
         self._give([*state, *(to_value(stacked(*each)) for each in zip(scans, scan_ports, strict=True))], values)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import selectors
 import shutil
 import socket
@@ -32,6 +33,9 @@ DEFAULTS = {
     "OMPI_MCA_btl": "^tcp,openib,ofi,uct,usnic",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
 }
+# The variables of a shell that srun gave. With them the launcher would spread the ranks over machines that cannot reach
+# the leader's socket, and the ranks would turn to Slurm to find one another.
+OUTER_JOB = re.compile("SLURM_|PMI_|PMIX_(?!MCA_|INSTALL_PREFIX)")
 PATIENCE_SECONDS = 5  # For the launcher to exit.
 
 
@@ -44,8 +48,7 @@ def find_launcher() -> str:
 
 
 def rank_environment() -> dict[str, str]:
-    # In a Slurm allocation the launcher would spread the ranks over machines that cannot reach the leader's socket.
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("SLURM_")}
+    inherited = {name: value for name, value in os.environ.items() if not OUTER_JOB.match(name)}
     return DEFAULTS | inherited | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
 
 

@@ -64,25 +64,32 @@ class Bench:
 
     def time(self, probe: Probe) -> float:
         """The slowest rank's median seconds for the nodes in turn."""
-        return self._time(probe, Program(probe.model(), Path(), self.device))
+        return self._time(probe, self._load(probe))
 
     def time_if_able(self, probe: Probe) -> float | None:
         """None if some rank has no kernel for it."""
         program = None
         with contextlib.suppress(*NO_KERNEL):
-            program = Program(probe.model(), Path(), self.device)
+            program = self._load(probe)
         all_are_able = self.world.allreduce(program is not None, MPI.LAND)
         return self._time(probe, program) if program and all_are_able else None
 
+    def _load(self, probe: Probe) -> Program:
+        """Its result stays on the device."""
+        model = probe.model()
+        return Program(model, Path(), self.device, carried=[model.graph.output[0].name])
+
     def _time(self, probe: Probe, program: Program) -> float:
         program.connect(self.communicator)
-        start = to_value(probe.typed(np.ones(probe.shapes[0], np.float32)))
+        # The first call warms up, and its result is the others' input, so that they copy nothing to the device.
+        values = {"x0": to_value(probe.typed(np.ones(probe.shapes[0], np.float32)))}
+        program.run(values)
+        start = values[program.outputs[0]]
 
         def call() -> float:
             timing = program.run({"x0": start})
             return float(self.world.allreduce(timing.compute + sum(timing.collectives), MPI.MAX))
 
-        call()
         times: list[float] = []
         spent = 0.0
         while len(times) < 3 or spent < self.seconds:

@@ -39,12 +39,14 @@ class Program:
         steps: list[Step] = []
         for part in graph.parts:
             if isinstance(part, Collective):
-                self._communications.append(Communicate(part))
+                self._communications.append(Communicate(part, self._device))
                 steps.append(self._communications[-1])
             elif isinstance(part, Control):
                 first = len(self._communications)
                 bodies = {name: self._load(body, set(), is_body=True) for name, body in part.bodies.items()}
-                steps.append((Branch if part.op == "If" else Loop)(part, bodies, self._communications[first:]))
+                steps.append(
+                    (Branch if part.op == "If" else Loop)(part, bodies, self._communications[first:], self._device)
+                )
             else:
                 steps.append(Compute(part, self._data_folder, self._device, on_host, deferred=is_body))
         stored = {each.name: to_value(numpy_helper.to_array(each, str(self._data_folder))) for each in graph.weights}

@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import math
+import sys
 import zipfile
 from collections.abc import Container
 from dataclasses import asdict
@@ -10,8 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from shardwright._errors import Refusal
-from shardwright.runtime.check import Verdict, compare, whole_outputs
+from shardwright.runtime.check import QUANTISED, Verdict, compare, quantises_activations, whole_outputs
 from shardwright.runtime.command_line import check_writable, lead, parser_for, written_whole
+from shardwright.runtime.devices import FULL_PRECISION, provider_named
 from shardwright.runtime.manifest import read_manifest
 from shardwright.runtime.session import Session
 from shardwright.runtime.tensors import Arrays
@@ -42,9 +45,13 @@ def run(options: argparse.Namespace) -> int:
         check_writable(options.outputs)
     if options.check and not options.check.is_file():
         raise Refusal(f"{options.check} is not a file")
+    if options.tolerance is not None and not (options.check and 0 <= options.tolerance < math.inf):
+        raise Refusal(f"--tolerance is {options.tolerance}; it goes with --check, and is a number of at least 0")
 
+    provider = provider_named(options.provider)
+    chosen = (FULL_PRECISION.get(provider, {}) if options.check else {}) | dict(options.provider_option)
     with Session(
-        options.folder, provider=options.provider, threads=options.threads, kernels=options.kernels
+        options.folder, provider=provider, provider_options=chosen, threads=options.threads, kernels=options.kernels
     ) as session:
         inputs = session._whole(inputs)  # As the whole model takes them too.
         profile = session.profile(inputs) if options.profile else None
@@ -52,7 +59,7 @@ def run(options: argparse.Namespace) -> int:
     verdicts: dict[str, Verdict] = {}
     if options.check:
         whole = whole_outputs(options.check, inputs, outputs, tuple(options.kernels))
-        verdicts = {name: compare(array, whole[name]) for name, array in outputs.items()}
+        verdicts = {name: compare(array, whole[name], options.tolerance) for name, array in outputs.items()}
     if options.outputs:
         write_arrays(options.outputs, outputs)
 
@@ -68,7 +75,11 @@ def run(options: argparse.Namespace) -> int:
             print(f"{name}: {array.dtype}{list(array.shape)}{remark(verdicts.get(name))}")
         if profile:
             print(f"\n{profile}")
-    return 0 if all(verdict.matches for verdict in verdicts.values()) else 1
+    if all(verdict.matches for verdict in verdicts.values()):
+        return 0
+    if quantises_activations(options.check):
+        print(f"note: {QUANTISED}", file=sys.stderr)
+    return 1
 
 
 def remark(verdict: Verdict | None) -> str:
@@ -87,6 +98,7 @@ def main(words: list[str]) -> int:
     parser.add_argument("--inputs", type=Path, metavar="IN.npz", help="the whole inputs, by name")
     parser.add_argument("--outputs", type=Path, metavar="OUT.npz", help="write the whole outputs here")
     parser.add_argument("--check", type=Path, metavar="MODEL", help="compare them with this whole model's")
+    parser.add_argument("--tolerance", type=float, metavar="X", help="of --check; by default 1e-4 for float32")
     parser.add_argument("--profile", action="store_true", help="print predicted beside measured times")
     parser.add_argument("--kernels", type=Path, action="append", default=[], metavar="LIB", help="custom operators")
     return lead(run, parser, words)

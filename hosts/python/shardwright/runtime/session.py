@@ -42,8 +42,8 @@ class Session:
     It starts the ranks on this machine. Under mpirun or srun it uses the job's, and then returns only on rank 0: the
     others serve that one, and exit when it does.
 
-    `provider` is ONNX Runtime's execution provider, such as "cuda". `threads` is for each rank; by default the ranks of
-    a machine divide its cores. `kernels` are libraries of custom operators.
+    `provider` is ONNX Runtime's execution provider, such as "cuda", and `provider_options` go to it. `threads` is for
+    each rank; by default the ranks of a machine divide its cores. `kernels` are libraries of custom operators.
 
     `inputs` and `outputs` give each tensor's whole shape, and `carry` the input that each carried output feeds.
     """
@@ -53,12 +53,13 @@ class Session:
         folder: _native.Path,
         *,
         provider: str = "cpu",
+        provider_options: Mapping[str, object] | None = None,
         threads: int | None = None,
         kernels: _native.Path | Iterable[_native.Path] = (),
     ) -> None:
         join_job()  # First, so that rank 0 alone reads the manifest, or refuses it.
         manifest = self._manifest = read_manifest(Path(folder))
-        settings = settings_from(provider, threads, _native.listed(kernels))
+        settings = settings_from(provider, threads, provider_options or {}, _native.listed(kernels))
         self.inputs = {name: port.shape for name, port in manifest.inputs.items()}
         self.outputs = {name: port.shape for name, port in manifest.outputs.items()}
         self.carry = dict(manifest.carry)

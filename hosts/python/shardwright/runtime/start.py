@@ -12,9 +12,9 @@ SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 
 def job_size() -> int | None:
     """How many processes a launcher started with this one, if one did."""
-    # A step of one task is no job: that is how srun gives a shell.
-    if (tasks := int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))) > 1 and "OMPI_COMM_WORLD_SIZE" not in os.environ:
-        return int(os.environ.get("PMI_SIZE", tasks))
+    if "SLURM_STEP_NUM_TASKS" in os.environ and "OMPI_COMM_WORLD_SIZE" not in os.environ:
+        tasks = int(os.environ.get("PMI_SIZE", os.environ["SLURM_STEP_NUM_TASKS"]))
+        return tasks if tasks > 1 else None  # A step of one task is no job: that is how srun gives a shell.
     return next((int(os.environ[name]) for name in SIZE_VARIABLES if name in os.environ), None)
 
 

@@ -18,7 +18,7 @@ from shardwright._errors import Refusal
 from shardwright.runtime.collectives import MpiCollective
 from shardwright.runtime.devices import Device
 from shardwright.runtime.subgraphs import Collective, Partition, Subgraph, graphs_in, is_typed
-from shardwright.runtime.tensors import to_array, to_value
+from shardwright.runtime.tensors import to_value
 
 Values = dict[str, OrtValue]
 
@@ -96,8 +96,8 @@ class Compute:
 class Communicate:
     """A collective, whose operand and result are in host memory. It can run only after `connect`."""
 
-    def __init__(self, collective: Collective) -> None:
-        self.collective = collective
+    def __init__(self, collective: Collective, device: Device) -> None:
+        self.collective, self._device = collective, device
         self.inputs, self.outputs = [collective.operand], [collective.result]
         self.seconds = 0.0  # Each run adds to them.
 
@@ -107,7 +107,7 @@ class Communicate:
 
     def run(self, values: Values) -> None:
         start = time.perf_counter()
-        operand = np.asarray(to_array(values[self.collective.operand]), order="C")
+        operand = np.asarray(self._device.fetch(values[self.collective.operand]), order="C")
         values[self.collective.result] = to_value(self._call.run(operand))
         self.seconds += time.perf_counter() - start
 

@@ -18,7 +18,7 @@ class Subgraph:
     """A maximal run of nodes with no collective among or inside them, as a model of its own.
 
     The model holds the weights that it reads, or refers to them in the program's data file. An input has no type if the
-    program declares none. `outputs` are the results that are needed after it, and there is at least one.
+    program declares none. `outputs` are the results that are needed after it, or else its last.
     """
 
     model: onnx.ModelProto
@@ -169,7 +169,10 @@ def partition_graph(graph: onnx.GraphProto, outer: Scope) -> Partition:
         if communicating:
             parts += [(control_from if bodies_of(node) else collective_from)(node, scope) for node in nodes]
             read_outside += [name for node in nodes for name in node.input]
-        elif outputs := [name for node in nodes for name in node.output if last_read.get(name, index) > index]:
+        else:
+            results = [name for node in nodes for name in node.output if name]
+            # A run whose results nothing reads still runs: it may be a guard, which fails on a length that is unfit.
+            outputs = [name for name in results if last_read.get(name, index) > index] or results[-1:]
             parts.append(subgraph_from(nodes, outputs, f"{graph.name}.{index}", scope))
     return Partition(
         [port for port in graph.input if port.name not in scope.weights],

@@ -1,5 +1,6 @@
 """Arrays on the host: their reductions, and views between them and ONNX Runtime's values."""
 
+import functools
 import math
 from typing import Any
 
@@ -15,6 +16,8 @@ REDUCTIONS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "max": np
 
 # ONNX Runtime packs several of these into a byte, and NumPy does not, so they alone are copied.
 PACKED = {TensorProto.INT4, TensorProto.UINT4, TensorProto.FLOAT4E2M1, TensorProto.INT2, TensorProto.UINT2}
+
+kind_of = functools.cache(helper.np_dtype_to_tensor_dtype)  # It builds a table at each call.
 
 
 class HostBuffer:
@@ -34,12 +37,11 @@ class HostBuffer:
 
 
 def to_array(value: OrtValue) -> Array:
+    """Of a value on the host. `Device.fetch` takes any."""
     kind, shape = value.element_type(), value.shape()
     dtype = helper.tensor_dtype_to_np_dtype(kind)
     if math.prod(shape) == 0:
         return np.empty(shape, dtype)
-    if value.device_name() != "cpu":
-        return np.asarray(value.numpy())
     if kind in PACKED:
         return numpy_helper.to_array(
             helper.make_tensor("", kind, shape, np.asarray(HostBuffer(value)).tobytes(), raw=True)
@@ -48,7 +50,7 @@ def to_array(value: OrtValue) -> Array:
 
 
 def to_value(array: Array) -> OrtValue:
-    kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+    kind = kind_of(array.dtype)
     if kind not in PACKED:
         return OrtValue.ortvalue_from_numpy_with_onnx_type(np.asarray(array, order="C"), kind)
     value = OrtValue.ortvalue_from_shape_and_type(array.shape, kind)

@@ -5,8 +5,8 @@ import time
 import numpy as np
 from mpi4py import MPI
 
-from shardwright.runtime.collectives import message
 from shardwright.runtime.manifest import Route
+from shardwright.runtime.messages import start_receiving, start_sending
 from shardwright.runtime.tensors import Arrays
 
 
@@ -15,7 +15,7 @@ def send(world: MPI.Intracomm, route: Route, arrays: Arrays) -> None:
     requests = []
     for peer, names in route.sends.items():
         requests.append(world.isend([(name, arrays[name].dtype, arrays[name].shape) for name in names], peer))
-        requests += [world.Isend(message(arrays[name]), peer) for name in names]
+        requests += [request for name in names for request in start_sending(world, arrays[name], peer)]
     MPI.Request.Waitall(requests)
 
 
@@ -27,6 +27,6 @@ def receive(world: MPI.Intracomm, route: Route) -> tuple[Arrays, float]:
         start = time.perf_counter()
         for name, dtype, shape in announced:
             arrays[name] = np.empty(shape, dtype)
-            world.Recv(message(arrays[name]), peer)
+            MPI.Request.Waitall(start_receiving(world, arrays[name], peer))
         seconds += time.perf_counter() - start
     return arrays, seconds

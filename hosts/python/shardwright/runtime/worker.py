@@ -14,7 +14,7 @@ from onnxruntime import OrtValue
 
 from shardwright._errors import Refusal
 from shardwright.runtime import probes, transfers
-from shardwright.runtime.devices import Device, Settings, device_for, own_resources
+from shardwright.runtime.devices import ACCELERATORS, Device, Settings, device_for, own_resources
 from shardwright.runtime.interface import Interface
 from shardwright.runtime.manifest import Route
 from shardwright.runtime.profile import Timing
@@ -29,6 +29,7 @@ class LoadedProgram:
     """A program, and the carried tensors that its last call left on the device."""
 
     program: Program
+    device: Device
     carry: dict[str, str]
     route: Route
     keepable: set[str]  # The carried inputs that an output without rows leaves as they were.
@@ -77,13 +78,14 @@ class Worker:
         return MPI.Intracomm(self._world.Split_type(MPI.COMM_TYPE_SHARED))
 
     def _device(self, settings: Settings) -> Device:
-        return device_for(settings, self._host.allgather(own_resources(settings.provider)), self._host.rank)
+        resources = self._host.allgather(own_resources(ACCELERATORS.get(settings.provider)))
+        return device_for(settings, resources, self._host.rank)
 
     def load(self, key: int, path: Path, carry: dict[str, str], route: Route, settings: Settings) -> Interface:
         device = self._device(settings)
         model = read_program(path)
         program = Program(model, path.parent, device, carry)
-        self._loaded[key] = LoadedProgram(program, carry, route, keepable_inputs(model.graph, carry.values()))
+        self._loaded[key] = LoadedProgram(program, device, carry, route, keepable_inputs(model.graph, carry.values()))
         kinds = {port.name: port.type.tensor_type.elem_type for port in model.graph.input}
         dtypes = {name: helper.tensor_dtype_to_np_dtype(kind) for name, kind in kinds.items()}
         return Interface(dtypes, program.outputs, program.collectives)
@@ -104,7 +106,7 @@ class Worker:
         values.update({name: to_value(received.pop(name)) for name in list(received)})
         idle = time.perf_counter() - start - receiving
         timing = loaded.program.run(values)
-        sent = {name: to_array(values[name]) for names in loaded.route.sends.values() for name in names}
+        sent = {name: loaded.device.fetch(values[name]) for names in loaded.route.sends.values() for name in names}
         transfers.send(self._world, loaded.route, sent)
         return timing._replace(receiving=receiving, idle=idle)
 
@@ -122,7 +124,7 @@ class Worker:
             value = before[fed] if is_kept else values[output]
             loaded.carried[fed] = to_value(to_array(value).copy()) if id(value) in callers else value
         shared = callers | set(map(id, (*loaded.program.stored, *loaded.carried.values())))
-        arrays = {name: to_array(values[name]) for name in wanted}
+        arrays = {name: loaded.device.fetch(values[name]) for name in wanted}
         return {name: array.copy() if id(values[name]) in shared else array for name, array in arrays.items()}
 
     def time(self, key: int, inputs: Arrays, calls: int) -> list[Timing]:

@@ -49,6 +49,22 @@ def test_a_check_against_another_model_fails(lookup):
     assert "total: float32[1, 4] DOES NOT MATCH the whole model's: 4 of 4 elements differ" in done.stdout
 
 
+def test_a_check_takes_a_tolerance_and_knows_quantised_activations(lookup):
+    rounding = "exact = ReduceSum(rows, axes) q, step, zero = DynamicQuantizeLinear(exact)"
+    other = LOOKUP.replace("total = ReduceSum(rows, axes)", f"{rounding} total = DequantizeLinear(q, step, zero)")
+    onnx.save(parse(other), lookup / "other.onnx")
+    command = [TOOL, "run", lookup, "--inputs", lookup / "good.npz", "--check", lookup / "other.onnx"]
+    strict, lenient = call(command), call([*command, "--tolerance", "1e-2"])
+    assert (strict.returncode, lenient.returncode) == (1, 0)
+    assert "e-04 as a tolerance" in strict.stdout and "quantises its activations" in strict.stderr
+
+
+def test_in_a_shell_that_srun_gave_it_starts_its_own_ranks(lookup):
+    shell = {"SLURM_STEP_NUM_TASKS": "1", "PMI_SIZE": "1", "PMI_RANK": "0", "PMIX_RANK": "0", "PMIX_NAMESPACE": "slurm"}
+    done = call([TOOL, "run", lookup, "--inputs", lookup / "good.npz"], **shell)
+    assert (done.returncode, done.stdout) == (0, "total: float32[1, 4]\n"), done.stderr
+
+
 @pytest.mark.parametrize("launcher", [[], [*MPIRUN_HERE, "-n", 2]], ids=["alone", "mpirun"])
 def test_a_failing_rank_ends_the_job_and_leaves_no_output(lookup, launcher):
     done = call([*launcher, TOOL, "run", lookup, "--inputs", lookup / "bad.npz", "--outputs", lookup / "out.npz"])
@@ -100,6 +116,9 @@ def test_a_user_without_a_working_mpi_is_told_what_to_do(lookup, variables, advi
         ("rank1.onnx", "text", [], "rank1.onnx is cut short"),
         ("good.npz", "text", [], "good.npz is not an .npz file"),
         ("other", "", ["--provider", "abacus"], "no provider 'abacus', only"),
+        ("other", "", ["--provider-option", "use_tf32=0"], "takes no options, and was given use_tf32"),
+        ("other", "", ["--provider-option", "use_tf32"], "'use_tf32' is not NAME=VALUE"),
+        ("other", "", ["--tolerance", "0.1"], "it goes with --check"),
         ("other", "", ["--outputs", "absent/out.npz"], "absent/out.npz cannot be written"),
     ],
 )

@@ -2,16 +2,28 @@
 
 import weakref
 
+import ml_dtypes
 import numpy as np
 import pytest
 from layouts import Layout
 from onnx import TensorProto, helper
 from shardwright import Refusal
 from shardwright.runtime.check import compare
-from shardwright.runtime.devices import RankResources, Settings, device_for
+from shardwright.runtime.devices import (
+    CUDA,
+    Accelerator,
+    Device,
+    RankResources,
+    Settings,
+    device_for,
+    own_resources,
+    settings_from,
+)
 from shardwright.runtime.manifest import Estimate, Port
 from shardwright.runtime.ports import PortSharding
 from shardwright.runtime.profile import StageTimings, Timing, profile_from
+from shardwright.runtime.reductions import reduce_into
+from shardwright.runtime.start import job_size
 from shardwright.runtime.subgraphs import Collective
 from shardwright.runtime.tensors import to_array, to_value
 
@@ -60,6 +72,40 @@ def test_a_view_keeps_its_memory_alive():
     assert original() is None
 
 
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn])
+def test_types_that_numpy_lacks_are_copied_to_the_host(dtype):
+    array = np.arange(6).reshape(2, 3).astype(dtype)
+    copy = to_array(Device().copy_to_host(to_value(array)))
+    np.testing.assert_array_equal(copy, array, strict=True)
+    assert not np.shares_memory(copy, array)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_sums_of_16_bits_are_rounded_once(dtype):
+    addends = np.random.default_rng(0).integers(-3000, 3000, (3, 100_001)).astype(dtype)
+    addends[0, :2] = np.inf, np.nan
+    result = np.empty_like(addends[0])
+    reduce_into(result, "sum", list(addends))
+    wanted = addends.astype(np.float32).sum(0).astype(dtype)
+    np.testing.assert_array_equal(result.astype(np.float32), wanted.astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    ("variables", "size"),
+    [
+        ("SLURM_STEP_NUM_TASKS=1 PMI_SIZE=1", None),
+        ("SLURM_STEP_NUM_TASKS=1 PMI_SIZE=4", 4),
+        ("SLURM_STEP_NUM_TASKS=2 OMPI_COMM_WORLD_SIZE=8", 8),
+        ("SLURM_STEP_NUM_TASKS=3", 3),
+        ("PMI_SIZE=1", 1),
+    ],
+)
+def test_a_shell_that_srun_gave_is_no_job(variables, size, monkeypatch):
+    for each in variables.split():
+        monkeypatch.setenv(*each.split("="))
+    assert job_size() == size
+
+
 def devices(provider, resources, threads=None):
     return [device_for(Settings(provider, threads), resources, local_rank) for local_rank in range(len(resources))]
 
@@ -82,6 +128,21 @@ def test_ranks_divide_the_cores_that_they_share():
 def test_each_rank_has_its_own_accelerator(visible, indices):
     resources = [RankResources(frozenset([0]), each) for each in visible]
     assert [each.index for each in devices("CUDAExecutionProvider", resources)] == indices
+
+
+def test_ranks_that_may_open_different_devices_each_take_their_own(tmp_path):
+    (tmp_path / "gpu3").touch()
+    (tmp_path / "gpu4").symlink_to("absent")
+    assert own_resources(Accelerator("cuda", "UNSET", f"{tmp_path}/gpu*")).files == {f"{tmp_path}/gpu3"}
+    one_each = [RankResources(frozenset([0]), "0", frozenset([f"gpu{rank}"])) for rank in range(8)]
+    assert [each.index for each in devices(CUDA, one_each)] == [0] * 8
+    pairs = [RankResources(frozenset([0]), "0,1", frozenset(files)) for files in ("ab", "ab", "cd", "cd")]
+    assert [each.index for each in devices(CUDA, pairs)] == [0, 1, 0, 1]
+
+
+def test_a_providers_options_reach_the_device_as_text():
+    settings = settings_from("azure", None, {"flag": False, "limit": 3})
+    assert device_for(settings, [RankResources(frozenset([0]), None)], 0).options == (("flag", "0"), ("limit", "3"))
 
 
 def test_too_few_accelerators_are_refused():

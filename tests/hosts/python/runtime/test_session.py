@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -12,7 +13,18 @@ import numpy as np
 import onnx
 import pytest
 from harness import parse
-from jobs import ENVIRONMENT, LOOKUP, LOOKUP_PINS, descendants, emit, is_running, ranks_under, wait_until
+from jobs import (
+    ENVIRONMENT,
+    LOOKUP,
+    LOOKUP_PINS,
+    MPIRUN_HERE,
+    call,
+    descendants,
+    emit,
+    is_running,
+    ranks_under,
+    wait_until,
+)
 from shardwright import Refusal
 from shardwright.runtime import RankFailure, Session
 
@@ -33,8 +45,9 @@ def dtype_of(name):
     return onnx.helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, name.upper()))
 
 
-def test_every_collective_on_every_kind_of_shard_and_dtype(tmp_path):
-    """One model of many separate moves and reductions, so that the ranks start once."""
+@pytest.fixture(scope="module")
+def moves(tmp_path_factory):
+    """One model of many separate moves and reductions, so that the ranks start once; its inputs, and its outputs."""
     random = np.random.default_rng(0)
     ports, results, nodes, pins, inputs, expected = [], [], [], {}, {}, {}
 
@@ -59,14 +72,45 @@ def test_every_collective_on_every_kind_of_shard_and_dtype(tmp_path):
     add("float", (4, 6), ("[a, _] sum(b)", "[_, b] sum(a)"), "Identity({})", lambda x: x)
 
     model = f"g ({', '.join(ports)}) => ({', '.join(results)}) <int64[1] first = {{0}}> {{ {' '.join(nodes)} }}"
-    with Session(emit(model, tmp_path, "a=2,b=2", pins)) as session:
+    return emit(model, tmp_path_factory.mktemp("moves"), "a=2,b=2", pins), inputs, expected
+
+
+def test_every_collective_on_every_kind_of_shard_and_dtype(moves):
+    folder, inputs, expected = moves
+    with Session(folder) as session:
         calls = [session.run(inputs), session.run(inputs)]
         profile = session.profile(inputs, calls=1)
     for outputs, (name, want) in itertools.product(calls, expected.items()):
-        np.testing.assert_array_equal(outputs[name], want, strict=True, err_msg=f"{name} {pins[name]}")
+        np.testing.assert_array_equal(outputs[name], want, strict=True, err_msg=name)
     ran = {row.name.split()[1] for row in profile.collectives}
     assert ran == {"AllReduce", "ReduceScatter", "AllGather", "AllToAll", "Exchange"}
     assert all(row.predicted is not None for row in profile.collectives)
+
+
+def test_every_collective_when_it_is_too_large_for_one_call_of_mpi(moves):
+    folder, inputs, expected = moves
+    (folder / "arrays").write_bytes(pickle.dumps((inputs, expected)))
+    script = """if True:
+        import pathlib, pickle, sys, numpy as np
+        from shardwright.runtime import Session, collectives, messages
+        messages.MOST_BYTES, collectives.SMALL_BYTES = 24, 0
+        with Session(sys.argv[1]) as session:
+            inputs, expected = pickle.loads(pathlib.Path(sys.argv[1], "arrays").read_bytes())
+            for name, got in session.run(inputs).items():
+                np.testing.assert_array_equal(got, expected[name], strict=True, err_msg=name)
+    """
+    done = call([*MPIRUN_HERE, "-n", 4, sys.executable, "-c", script, folder])
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_guard_runs_though_nothing_reads_it(lookup):
+    for rank in range(2):
+        model = onnx.load(lookup / f"rank{rank}.onnx")
+        assert model.graph.node[-1].op_type == "AllReduce"
+        model.graph.node.append(onnx.helper.make_node("Gather", ["total", "ids"], ["unread"], "the guard"))
+        onnx.save(model, lookup / f"rank{rank}.onnx")
+    with Session(lookup) as session, pytest.raises(RankFailure, match="the guard"):
+        session.run({"table": np.load(lookup / "good.npz")["table"], "ids": [1, 7]})
 
 
 def test_what_must_outlive_a_collective(tmp_path):
