@@ -294,7 +294,7 @@ class Translator {
 
   // A reference to the model's data file would dangle in the output folder.
   void bring_along(proto::Tensor& tensor) {
-    proto::Tensor* const whole = google::protobuf::Arena::CreateMessage<proto::Tensor>(graph_.GetArena());
+    proto::Tensor* const whole = proto::Tensor::default_instance().New(graph_.GetArena());
     *whole = tensor;
     tensor.clear_is_external();
     tensor.clear_external_data();
@@ -399,7 +399,7 @@ void write_header(const Source& source, proto::Model& model) {
 
 Overhead rank_overhead(const Source& source, const RankProgram& program, const Nesting* nesting) {
   google::protobuf::Arena arena;
-  proto::Graph& graph = *google::protobuf::Arena::CreateMessage<proto::Graph>(&arena);
+  proto::Graph& graph = *proto::Graph::default_instance().New(&arena);
   return Translator(source, Mesh(std::vector<Mesh::Named>()), 0, program, nesting, graph).overhead();
 }
 
@@ -407,7 +407,7 @@ std::optional<std::string> write_rank_model(const Source& source, const Mesh& me
                                             const RankProgram& program, const Nesting* nesting,
                                             const std::filesystem::path& path) {
   google::protobuf::Arena arena;
-  proto::Model& model = *google::protobuf::Arena::CreateMessage<proto::Model>(&arena);
+  proto::Model& model = *proto::Model::default_instance().New(&arena);
   write_header(source, model);
   proto::Graph& graph = *model.mutable_graph();
   graph.set_name(path.stem());

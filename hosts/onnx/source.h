@@ -12,7 +12,7 @@ namespace shardwright::onnx {
 
 struct Source {
   Source(const std::filesystem::path& path, std::shared_ptr<const MappedFile> file)
-      : model(*google::protobuf::Arena::CreateMessage<proto::Model>(&arena)), storage(path, std::move(file), model) {}
+      : model(*proto::Model::default_instance().New(&arena)), storage(path, std::move(file), model) {}
 
   struct Origin {
     const proto::Tensor* data = nullptr;
