@@ -90,8 +90,10 @@ class Regrouping {
   std::vector<std::pair<std::int64_t, std::int32_t>> factors_;  // Size and role.
 };
 
-// PyTorch's views call it `size`.
-Argument shape_argument(const Call& call) { return {call.has_attribute("size") ? "size" : "shape", 1}; }
+// PyTorch's views call it `size`, and JAX `new_sizes`.
+Argument shape_argument(const Call& call) {
+  return {call.has_attribute("size") ? "size" : call.has_attribute("new_sizes") ? "new_sizes" : "shape", 1};
+}
 
 // An extent of -1 is inferred from the number of elements.
 Ints resolved(const Ints& written, const Ints& from) {
@@ -191,6 +193,7 @@ std::vector<Operator> reshape_operators() {
   static constexpr const char* kReshape[] = {"shape", "allowzero", nullptr};
   static constexpr const char* kFlatten[] = {"axis", nullptr};
   static constexpr const char* kView[] = {"shape", "size", nullptr};
+  static constexpr const char* kNewSizes[] = {"new_sizes", nullptr};
   static constexpr const char* kMerge[] = {"start_dim", "end_dim", nullptr};
   static constexpr const char* kUnflatten[] = {"dim", "sizes", nullptr};
   return {{"onnx.Reshape", sharder<Reshape<false>>(kReshape, 0b10)},
@@ -199,6 +202,7 @@ std::vector<Operator> reshape_operators() {
           {"aten.view.default", sharder<Reshape<true>>(kView, 0b10)},
           {"aten._unsafe_view.default", sharder<Reshape<true>>(kView, 0b10)},
           {"aten.view_copy.default", sharder<Reshape<true>>(kView, 0b10)},
+          {"jax.reshape", sharder<Reshape<true>>(kNewSizes)},
           {"aten.unflatten.int", sharder<Unflatten>(kUnflatten)},
           {"aten.flatten.using_ints", sharder<Merge>(kMerge)},
           {"onnx.Flatten", sharder<Flatten>(kFlatten)}};

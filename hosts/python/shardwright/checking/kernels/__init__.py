@@ -71,8 +71,8 @@ class Function(Framework):
 
 
 def dialect_of(op: str) -> str:
-    if op.startswith("mindspore."):
-        return "mindspore"
+    if op.startswith(("jax.", "mindspore.")):
+        return op.partition(".")[0]
     return "aten" if op.startswith("aten.") or op.endswith(".default") else "onnx"
 
 
