@@ -8,7 +8,7 @@ import numpy as np
 from mpi4py import MPI
 
 from shardwright._errors import Refusal
-from shardwright.runtime.messages import bytes_of, fits_one_call, parts_of, swap
+from shardwright.runtime.messages import bytes_of, fits_one_call, swap
 from shardwright.runtime.reductions import reduce_into
 from shardwright.runtime.subgraphs import Collective
 from shardwright.runtime.tensors import Array
@@ -84,12 +84,12 @@ class MpiCollective:
         return lengths
 
     def _all_reduce(self, operand: Array) -> Array:
-        flat, result = operand.reshape(-1), np.empty(operand.size, operand.dtype)
-        size = self._members.size
-        if self._attributes["reduce"] == "sum" and operand.dtype in SUMMED_BY_MPI:
-            for part, into in zip(parts_of(flat), parts_of(result), strict=True):
-                self._members.Allreduce(part, into)
-        elif size * operand.nbytes <= SMALL_BYTES:
+        if self._attributes["reduce"] == "sum" and operand.dtype in SUMMED_BY_MPI and fits_one_call(operand):
+            result = np.empty_like(operand)
+            self._members.Allreduce(operand, result)
+            return result
+        flat, result, size = operand.reshape(-1), np.empty(operand.size, operand.dtype), self._members.size
+        if size * operand.nbytes <= SMALL_BYTES:
             self._reduce([flat] * size, result)
         else:
             counts = [(operand.size + member) // size for member in range(size)]

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import onnx
 import onnxruntime
@@ -108,6 +108,11 @@ class Device:
     @property
     def memory(self) -> str:
         return ACCELERATORS[self.provider].memory if self.provider in ACCELERATORS else "cpu"
+
+    def place(self, on_host: bool) -> Any:
+        """Where a result goes, as a session is told."""
+        memory, index = ("cpu", 0) if on_host or self.memory == "cpu" else (self.memory, self.index)
+        return onnxruntime.OrtDevice.make(memory, index)._get_c_device()
 
     def open(self, model: onnx.ModelProto | Path, data_folder: Path) -> onnxruntime.InferenceSession:
         share_one_arena(CPU, "Cpu", 0)

@@ -22,18 +22,18 @@ def fits_one_call(array: Array) -> bool:
     return array.nbytes <= MOST_BYTES
 
 
-def parts_of(flat: Array) -> Iterator[Array]:
-    """None if it is empty."""
-    step = MOST_BYTES // flat.itemsize
-    return (flat[start : start + step] for start in range(0, flat.size, step))
+def parts_of(array: Array) -> Iterator[Array]:
+    """Of its bytes. There is none if it is empty."""
+    data = bytes_of(array)
+    return (data[start : start + MOST_BYTES] for start in range(0, data.size, MOST_BYTES))
 
 
 def start_sending(ranks: MPI.Intracomm, array: Array, peer: int) -> list[MPI.Request]:
-    return [ranks.Isend(part, peer) for part in parts_of(bytes_of(array))]
+    return [ranks.Isend(part, peer) for part in parts_of(array)]
 
 
 def start_receiving(ranks: MPI.Intracomm, array: Array, peer: int) -> list[MPI.Request]:
-    return [ranks.Irecv(part, peer) for part in parts_of(bytes_of(array))]
+    return [ranks.Irecv(part, peer) for part in parts_of(array)]
 
 
 def swap(members: MPI.Intracomm, outgoing: list[Array], incoming: list[Array]) -> None:

@@ -7,12 +7,12 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
 import onnx
 from mpi4py import MPI
 from onnx import helper
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
-from onnxruntime import InferenceSession, OrtValue
+from onnxruntime import InferenceSession, OrtValue, RunOptions
+from onnxruntime.capi.onnxruntime_pybind11_state import OrtValueVector
 
 from shardwright._errors import Refusal
 from shardwright.runtime.collectives import MpiCollective
@@ -21,6 +21,8 @@ from shardwright.runtime.subgraphs import Collective, Partition, Subgraph, graph
 from shardwright.runtime.tensors import to_value
 
 Values = dict[str, OrtValue]
+
+RUN_OPTIONS = RunOptions()
 
 
 class Step(Protocol):
@@ -57,10 +59,7 @@ class Compute:
         self, subgraph: Subgraph, data_folder: Path, device: Device, on_host: Collection[str], deferred: bool
     ) -> None:
         self.inputs, self.outputs = subgraph.inputs, subgraph.outputs
-        self._places = {
-            name: ("cpu", 0) if name in on_host or device.memory == "cpu" else (device.memory, device.index)
-            for name in subgraph.outputs
-        }
+        self._places = [device.place(on_host=name in on_host) for name in subgraph.outputs]
         self._model, self._data_folder, self._device = subgraph.model, data_folder, device
         weights = (tensor for graph in graphs_in(subgraph.model.graph) for tensor in graph.initializer)
         files = {data_folder / ExternalDataInfo(tensor).location for tensor in weights if uses_external_data(tensor)}
@@ -80,16 +79,13 @@ class Compute:
 
     def run(self, values: Values) -> None:
         self._session = self._session or self._open(values)
-        # A binding that was kept would write over the last call's results.
-        binding = self._session.io_binding()
+        # Not by an IOBinding, whose many calls in Python count when there is only one token to compute.
+        operands, results = OrtValueVector(), OrtValueVector()
         for name in self.inputs:
-            binding.bind_ortvalue_input(name, values[name])
-        for name, place in self._places.items():
-            binding.bind_output(name, *place)
-        self._session.run_with_iobinding(binding)
-        # Taken by index: those of get_outputs() keep the binding alive, and with it every input.
-        results = binding.get_outputs_as_ortvaluevector()
-        for index, name in enumerate(self._places):
+            operands.push_back(values[name]._get_c_value())
+        self._session.run_with_ortvaluevector(RUN_OPTIONS, self.inputs, operands, self.outputs, results, self._places)
+        # Taken by index: those of an iterator would keep all the results alive.
+        for index, name in enumerate(self.outputs):
             values[name] = OrtValue(results[index])
 
 
@@ -107,7 +103,7 @@ class Communicate:
 
     def run(self, values: Values) -> None:
         start = time.perf_counter()
-        operand = np.asarray(self._device.fetch(values[self.collective.operand]), order="C")
+        operand = self._device.fetch(values[self.collective.operand])
         values[self.collective.result] = to_value(self._call.run(operand))
         self.seconds += time.perf_counter() - start
 

@@ -68,7 +68,8 @@ class MindSpore(Framework):
         tensors: list[Any] = [None if array is None else mindspore.Tensor(array.copy()) for array in call.inputs]
         if name in TAKE_A_LIST:
             tensors[TAKE_A_LIST[name] :] = [tuple(tensors[TAKE_A_LIST[name] :])]
-        changes_its_input = getattr(primitive, "side_effect_mem", False) and name != "BatchNorm"  # Not its first.
+        # BatchNorm changes its running statistics, and not its first input.
+        changes_its_input = getattr(primitive, "side_effect_mem", False) and name != "BatchNorm"
         if changes_its_input:
             tensors[0] = mindspore.Parameter(tensors[0], name="target")
         target = tensors[0] if changes_its_input else None
