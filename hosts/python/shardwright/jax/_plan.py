@@ -28,9 +28,9 @@ class Plan(shardwright.Plan):
         self._trace = trace
         self._shardings = [self._sharding_of(name) for name in trace.program.inputs]
         self._structure = jax.tree.structure(trace.arguments)
-        positional, _ = self._structure.unflatten(self._shardings)
+        positional, _ = jax.tree.unflatten(self._structure, self._shardings)
         self.in_shardings = tuple(each for each in positional if not isinstance(each, Static))
-        self.out_shardings = jax.tree.structure(trace.result).unflatten(map(self._sharding_of, trace.results))
+        self.out_shardings = jax.tree.unflatten(jax.tree.structure(trace.result), map(self._sharding_of, trace.results))
         self.in_specs, self.out_specs = jax.tree.map(lambda each: each.spec, (self.in_shardings, self.out_shardings))
 
     def _sharding_of(self, name: str) -> NamedSharding:
@@ -61,12 +61,14 @@ class Plan(shardwright.Plan):
 
         @functools.wraps(function.function, updated=())
         def step(*args: Any, **kwargs: Any) -> Any:
-            return jax.tree.structure(trace.result).unflatten(run(jax.tree.leaves(function.marked(args, kwargs))))
+            return jax.tree.unflatten(
+                jax.tree.structure(trace.result), run(jax.tree.leaves(function.marked(args, kwargs)))
+            )
 
         return jax.jit(step, out_shardings=self.out_shardings, **function.options)
 
     def _arguments(self, leaves: list[Any]) -> Arguments:
-        return unmarked(self._structure.unflatten(leaves))
+        return unmarked(jax.tree.unflatten(self._structure, leaves))
 
     @functools.cached_property
     def _lowered(self) -> Any:

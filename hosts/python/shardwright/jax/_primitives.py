@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend import core
+from jax.lax import RaggedDotDimensionNumbers
 
 from shardwright._native import Json
 
@@ -19,7 +20,7 @@ IGNORED = {"accuracy", "fill_value", "out_sharding", "precision", "sharding", "w
 
 def dtype_name(dtype: Any) -> str:
     """A random key counts as one 64-bit number."""
-    if jax.dtypes.issubdtype(dtype, jax.dtypes.extended):
+    if jax.numpy.issubdtype(dtype, jax.dtypes.extended):
         return "uint64"
     name: str = "bool" if dtype == jax.dtypes.float0 else np.dtype(dtype).name
     return RENAMED.get(name, "float8e4m3fn" if name.startswith(("float6", "float8")) else name)
@@ -45,7 +46,7 @@ def attribute(name: str, value: Any) -> Json:
         return value.name
     if isinstance(value, str | int | float | np.number):
         return value
-    if name.endswith(("dtype", "element_type")):
+    if name.endswith(("dtype", "element_type")) and isinstance(value, np.dtype | type):
         return dtype_name(value)
     numbers = numbers_in(value)
     return type(value).__name__ if numbers is None else numbers
@@ -57,10 +58,13 @@ def attributes_of(params: Mapping[str, Any]) -> dict[str, Json]:
     for name, value in params.items():
         if value is None or name in IGNORED:
             continue
-        if not name.endswith("dimension_numbers"):
-            attributes[name] = attribute(name, value)
-        elif type(value) is tuple:
-            attributes |= attributes_of(dict(zip(DOT_DIMENSIONS, (*value[0], *value[1]), strict=True)))
-        else:
-            attributes |= attributes_of(value._asdict() if isinstance(value, tuple) else vars(value))
+        match value if name.endswith("dimension_numbers") else None:
+            case ((_, _) as contracting, (_, _) as batch):
+                attributes |= attributes_of(dict(zip(DOT_DIMENSIONS, (*contracting, *batch), strict=True)))
+            case tuple() if hasattr(value, "_asdict"):
+                attributes |= attributes_of(value._asdict())
+            case RaggedDotDimensionNumbers():
+                attributes |= attributes_of(vars(value))
+            case _:
+                attributes[name] = attribute(name, value)
     return attributes

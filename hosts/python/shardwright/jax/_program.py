@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend import core
 from jax.interpreters.partial_eval import dce_jaxpr
+
+from shardwright._errors import Refusal
 
 # Primitives that only call a jaxpr, with the parameter that holds it.
 CALLS = {
@@ -83,6 +86,7 @@ class Program:
     main: Block
     types: dict[str, Any] = field(default_factory=dict)  # JAX's abstract values.
     constants: dict[str, Any] = field(default_factory=dict)
+    annotations: dict[str, Any] = field(default_factory=dict)  # The shardings that the function asks for itself.
     has_own_derivatives: bool = False
 
 
@@ -105,6 +109,12 @@ class Inliner:
         name = self._define("constant", aval)
         self._program.constants[name] = value
         return name
+
+    def _taken(self, platforms: Sequence[Sequence[str] | None]) -> int:
+        for index, names in enumerate(platforms):
+            if names is None or self._platform in names:
+                return index
+        raise Refusal(f"the function has code for the platforms {platforms}, and none for {self._platform}")
 
     def block(self, jaxpr: Any, inputs: Sequence[str], scope: str) -> Block:
         jaxpr, consts = (jaxpr.jaxpr, jaxpr.consts) if isinstance(jaxpr, core.ClosedJaxpr) else (jaxpr, ())
@@ -139,11 +149,14 @@ class Inliner:
             in_two = jax.make_jaxpr(lambda x: x.transpose(params["dimensions"]).reshape(params["new_sizes"]))
             return self.block(in_two(eqn.invars[0].aval), inputs, scope)
         if platforms := params.get("branches_platforms"):
-            taken = next(i for i, each in enumerate(platforms) if each is None or self._platform in each)
-            return self.block(params["branches"][taken], inputs[1:], scope)
+            return self.block(params["branches"][self._taken(platforms)], inputs[1:], scope)
+        if primitive == "platform_index":
+            return Block([], [self._constant(np.int32(self._taken(params["platforms"])), eqn.outvars[0].aval)])
 
         stem = params["name"] if primitive == "name" else primitive
         results = [self._define(stem, var.aval) for var in eqn.outvars]
+        if primitive == "sharding_constraint":
+            self._program.annotations[results[0]] = params["sharding"]
         control = self._control(eqn, inputs, results, scope)
         return Block([control or Equation(eqn, inputs, results, scope)], results)
 

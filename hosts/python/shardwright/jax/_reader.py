@@ -67,7 +67,7 @@ def graph_of(
     for name in program.inputs:
         getattr(graph, (roles or {}).get(name, "input"))(*reader.typed(name))
     for name in program.constants:
-        graph.constant(*reader.typed(name))
+        graph.constant(name, program.types[name].shape, reader.typed(name).dtype)
     reader.read(program.main)
     # One value may be returned twice, or be an argument, and each result has a name and a layout of its own.
     for value, result in zip(program.main.outputs, results, strict=True):

@@ -2,12 +2,13 @@
 
 import fnmatch
 import functools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import jax
-from jax.sharding import AbstractMesh, AxisType, PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
 import shardwright
 from shardwright._engine import Cluster, Engine
@@ -15,6 +16,7 @@ from shardwright._errors import Refusal
 from shardwright._native import Path
 from shardwright.jax._layouts import EXPRESSIBLE, Layout
 from shardwright.jax._plan import Plan
+from shardwright.jax._program import Program
 from shardwright.jax._reader import graph_of
 from shardwright.jax._recipes import recipe_pins
 from shardwright.jax._tracing import Function, Trace
@@ -41,10 +43,25 @@ class Request:
     engine: Engine | None
 
 
-def pins_as_text(pins: Pins | None, trace: Trace) -> Any:
-    """A `PartitionSpec` may leave out the last dimensions, and a layout may not."""
-    if not isinstance(pins, Mapping):
-        return pins
+def own_pins(program: Program, mesh: Any) -> dict[str, PartitionSpec]:
+    """Those of the function's own constraints that are complete and even, and on a mesh like this one."""
+
+    def suits(sharding: Any, shape: tuple[int, ...]) -> bool:
+        if not isinstance(sharding, NamedSharding) or sharding.mesh.shape != mesh.shape:
+            return False
+        return PartitionSpec.UNCONSTRAINED not in sharding.spec and all(
+            extent % math.prod(mesh.shape[axis] for axis in axes) == 0
+            for extent, axes in zip(shape, Layout.of(sharding.spec, len(shape)).dims, strict=True)
+        )
+
+    return {name: each.spec for name, each in program.annotations.items() if suits(each, program.types[name].shape)}
+
+
+def all_pins(request: Request, trace: Trace) -> Any:
+    """As layouts, which unlike a `PartitionSpec` have an entry for every dimension."""
+    if not isinstance(request.pins, Mapping | None):
+        return request.pins
+    pins = {**({} if request.mesh is None else own_pins(trace.program, request.mesh)), **(request.pins or {})}
     types = trace.program.types | dict(zip(trace.results, jax.tree.leaves(trace.result), strict=True))
 
     def text(pattern: str, pin: str | PartitionSpec) -> str:
@@ -73,7 +90,7 @@ def compiled_bytes(plan: Plan) -> int:
 def fitted(search: Callable[[int], Plan], memory: int) -> Plan:
     """XLA fuses and schedules in its own way. So the engine's limit is moved until the compiled program fits."""
     limit, too_low, too_high, least = UNLIMITED, 0, UNLIMITED, UNLIMITED
-    for _ in range(MOST_ATTEMPTS):
+    for attempt in range(MOST_ATTEMPTS):
         try:
             plan = search(limit)
         except Refusal as refusal:
@@ -85,7 +102,8 @@ def fitted(search: Callable[[int], Plan], memory: int) -> Plan:
         if used <= memory:
             return plan
         too_high, least = plan.peak_bytes, min(least, used)
-        scaled = int(0.98 * too_high * memory / used)
+        margin = 0.01 * 2**attempt  # It grows, since a small cut may fall where XLA's peak is not.
+        scaled = int((1 - margin) * too_high * memory / used)
         limit = scaled if scaled > too_low else (too_low + too_high) // 2
     raise Refusal(
         f"no plan was found that fits in {memory:,} bytes a device; the least found takes {least:,}. Donate the state, "
@@ -100,7 +118,7 @@ class Search:
         self._function = function
         self._trace = trace
         self._graph = graph_of(trace.program, trace.results, trace.kept)
-        self._pins = pins_as_text(request.pins, trace)
+        self._pins = all_pins(request, trace)
         self._ask = functools.partial(
             shardwright.plan,
             cluster=request.cluster,

@@ -24,6 +24,13 @@ def outside_any_mesh() -> contextlib.AbstractContextManager[Any]:
     return jax.sharding.use_abstract_mesh(current.update(axis_types=(AxisType.Auto,) * len(current.axis_names)))
 
 
+def platform_of(device: Any) -> str:
+    """As `jax.lax.platform_dependent` names it."""
+    if device.platform != "gpu":
+        return str(device.platform)
+    return "rocm" if "rocm" in device.client.platform_version else "cuda"
+
+
 class Step:
     """Is called and lowered as a jitted function is. Each set of argument types is planned once."""
 
@@ -58,8 +65,9 @@ class Step:
         leaves, structure = jax.tree.flatten(self._function.marked(args, kwargs))
         types = tuple(map(type_of, leaves))
         if (structure, types) not in self._plans:
-            arguments = structure.unflatten(jax.ShapeDtypeStruct(*each[:2], weak_type=each[2]) for each in types)
-            traced = trace(self._function, arguments, self._request.devices[0].platform)
+            abstract = [jax.ShapeDtypeStruct(shape, dtype, weak_type=is_weak) for shape, dtype, is_weak in types]
+            arguments = jax.tree.unflatten(structure, abstract)
+            traced = trace(self._function, arguments, platform_of(self._request.devices[0]))
             self._plans[structure, types] = Search(self._request, self._function, traced).best()
         return self._plans[structure, types], leaves
 

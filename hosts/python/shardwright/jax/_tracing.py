@@ -74,10 +74,10 @@ def paths_of(tree: Any, root: str) -> list[str]:
 
 
 def are_alike(a: Any, b: Any) -> bool:
-    def types(tree: Any) -> list[Any]:
-        return [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(tree)]
+    def form(tree: Any) -> tuple[Any, list[Any]]:
+        return jax.tree.structure(tree), [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(tree)]
 
-    return bool(jax.tree.structure(a) == jax.tree.structure(b) and types(a) == types(b))
+    return form(a) == form(b)
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,15 @@ def test_a_recipe_places_the_batch_the_weights_and_the_moments(zero, weight, mom
     assert ("dp" in state["params"]["up"], "dp" in state["optimizer"][0].mu["up"]) == (weight, moment)
 
 
+def test_the_functions_own_constraint_is_a_pin():
+    mesh = jax.make_mesh((2, 2), ("dp", "tp"), (AxisType.Auto,) * 2)
+
+    def function(x):
+        return lax.with_sharding_constraint(jnp.sin(x), jax.NamedSharding(mesh, P("tp", "dp")))
+
+    assert checked(function, mesh, BATCH).in_specs == (P("tp", "dp"),)
+
+
 def test_without_a_mesh_one_is_chosen():
     assert checked(perceptron, None, PARAMS, BATCH).jax_mesh.size == 4
 

@@ -20,7 +20,7 @@ Kernel = Callable[..., Any]
 QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
 
 
-def grouped(numbers: tuple[int, ...], count: int) -> tuple[tuple[int, ...], ...]:
+def grouped(numbers: tuple[int, ...], count: int) -> Any:
     return tuple(numbers[at : at + count] for at in range(0, len(numbers), count))
 
 
@@ -33,9 +33,9 @@ def dot_numbers(attrs: dict[str, Any]) -> Any:
     return tuple(tuple(attrs.pop(f"{side}_{kind}", ()) for side in ("lhs", "rhs")) for kind in ("contracting", "batch"))
 
 
-def ragged_dot(*operands: Any, **attrs: Any) -> Any:
+def ragged_dot(a: Any, b: Any, counts: Any, **attrs: Any) -> Any:
     dimensions = attrs["lhs_ragged_dimensions"], attrs.get("rhs_group_dimensions", ())
-    return lax.ragged_dot_general(*operands, lax.RaggedDotDimensionNumbers(dot_numbers(attrs), *dimensions))
+    return lax.ragged_dot_general(a, b, counts, lax.RaggedDotDimensionNumbers(dot_numbers(attrs), *dimensions))
 
 
 def convolution(x: Any, w: Any, padding: tuple[int, ...], **attrs: Any) -> Any:

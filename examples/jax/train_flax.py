@@ -1,6 +1,6 @@
 """Trains a small Flax transformer with searched shardings. On a CPU it makes eight devices of its own.
 
-python examples/jax/train.py
+python examples/jax/train_flax.py
 """
 
 from typing import Any
