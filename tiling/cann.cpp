@@ -1,6 +1,5 @@
 #include "tiling/cann.h"
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <filesystem>
@@ -8,8 +7,8 @@
 
 #include <boost/compute/detail/sha1.hpp>
 #include <dlfcn.h>
-#include <sys/utsname.h>
 
+#include "tiling/cann_libraries.h"
 #include "tiling/failure.h"
 #include "tiling/node_json.h"
 
@@ -30,6 +29,7 @@ struct Registry {
   int (*with_extra)(Text, Text, Text, Text, Text, Text, char*, std::size_t, Timings, Text) = nullptr;
   int (*with_attributes)(Text, Text, Text, Text, Text, Text, char*, std::size_t, Timings) = nullptr;
   int (*oldest)(Text, Text, Text, Text, char*, std::size_t, Text, Timings) = nullptr;
+  std::string soc;   // That CANN was told, if any.
   std::string hint;  // For a failure's message, if no library of tilers was found.
 };
 
@@ -46,52 +46,32 @@ bool find_symbol(void* library, Text name, Function*& function) {
   return function != nullptr;
 }
 
-std::optional<fs::path> first_existing(std::initializer_list<fs::path> paths) {
-  for (const fs::path& path : paths) {
-    if (fs::exists(path)) return path;
-  }
-  return std::nullopt;
-}
-
-// The libraries that newer releases must be told about.
-std::vector<fs::path> host_libraries(const fs::path& tbe, const fs::path& platform) {
-  const fs::path tiling = tbe / "op_tiling" / platform;
-  if (const auto master = first_existing({tiling / "libopmaster_rt2.0.so", tiling / "libopmaster_rt.so"})) {
-    return {*master};
-  }
-  std::vector<fs::path> paths;
-  if (const fs::path host = tbe / "op_host" / platform; fs::is_directory(host)) {
-    for (const fs::directory_entry& entry : fs::directory_iterator(host)) {
-      if (entry.path().extension() == ".so") paths.push_back(entry.path());
-    }
-  }
-  std::ranges::sort(paths);
-  return paths;
-}
-
 // Whether there were any.
 bool load_tilers(void* registry, const fs::path& opp) {
-  const auto tbe = first_existing({opp / "built-in/op_impl/ai_core/tbe", opp / "op_impl/built-in/ai_core/tbe"});
-  if (!tbe) return false;
-  utsname machine{};
-  uname(&machine);
-  const fs::path platform = fs::path("lib/linux") / machine.machine;
-  const auto classic =
-      first_existing({*tbe / "op_tiling/liboptiling.so", *tbe / "op_tiling" / platform / "liboptiling.so"});
-  if (classic) open_library(*classic);
-
   void (*save_to_registry)(Text) = nullptr;
   find_symbol(registry, "TbeLoadSoAndSaveToRegistry", save_to_registry);
-  const std::vector<fs::path> hosts = host_libraries(*tbe, platform);
-  for (const fs::path& path : hosts) {
+  const char* custom = std::getenv("ASCEND_CUSTOM_OPP_PATH");
+  const std::vector<TilerLibrary> libraries = tiler_libraries(opp, custom != nullptr ? custom : "");
+  for (const auto& [path, is_announced] : libraries) {
     open_library(path);
-    if (save_to_registry != nullptr) save_to_registry(path.c_str());
+    if (is_announced && save_to_registry != nullptr) save_to_registry(path.c_str());
   }
-  return classic || !hosts.empty();
+  return !libraries.empty();
 }
 
-Registry load_registry(const fs::path& folder) {
-  const auto path = first_existing({folder / "libregister.so", folder / "lib64/libregister.so"});
+// The registry takes no chip with a call: it asks the platform, which the compiler sets once. Whether it could be set.
+bool name_soc(const fs::path& folder, const std::string& soc) {
+  const std::optional<fs::path> path = soc.empty() ? std::nullopt : platform_library(folder);
+  if (!path) return false;
+  int (*set_soc)(Text soc, Text core_type, Text cores, Text l1_fusion) = nullptr;
+  if (!find_symbol(open_library(fs::absolute(*path)), "ASCInitSocSpec", set_soc))
+    refuse("{} has no ASCInitSocSpec, so CANN cannot be told the SoC", path->string());
+  if (set_soc(soc.c_str(), "AiCore", "", "") != 0) refuse("CANN does not take the SoC '{}'", soc);
+  return true;
+}
+
+Registry load_registry(const fs::path& folder, const std::string& soc) {
+  const auto path = registry_library(folder);
   if (!path) refuse("CANN's libregister.so is neither in '{}' nor in its lib64", folder.string());
   void* library = open_library(fs::absolute(*path));
   Registry registry;
@@ -101,6 +81,7 @@ Registry load_registry(const fs::path& folder) {
       !find_symbol(library, "TbeOpTilingPyInterfaceEx2", registry.oldest)) {
     refuse("{} has none of CANN's tiling entry points, such as DoOpTilingForCompile", path->string());
   }
+  if (name_soc(folder, soc)) registry.soc = soc;
   const char* variable = std::getenv("ASCEND_OPP_PATH");
   const fs::path opp = variable != nullptr ? fs::path(variable) : folder / "opp";
   if (!load_tilers(library, opp)) {
@@ -109,12 +90,12 @@ Registry load_registry(const fs::path& folder) {
   return registry;
 }
 
-const Registry& registry_in(const std::string& folder) {
+const Registry& registry_in(const std::string& folder, const std::string& soc) {
   static std::mutex mutex;
   static ByName<Registry> loaded;
   const std::lock_guard lock(mutex);
   if (const auto found = loaded.find(folder); found != loaded.end()) return found->second;
-  return loaded.emplace(folder, load_registry(folder)).first->second;
+  return loaded.emplace(folder, load_registry(folder, soc)).first->second;
 }
 
 // What went wrong, if anything did.
@@ -147,8 +128,11 @@ std::optional<std::string> ask(const Registry& registry, const Node& node, char*
 
 }  // namespace
 
-RunInfo tile_with_cann(const Node& node, const std::string& folder) {
-  const Registry& registry = registry_in(folder);
+RunInfo tile_with_cann(const Node& node, const std::string& folder, const std::string& soc) {
+  const Registry& registry = registry_in(folder, soc);
+  if (!registry.soc.empty() && registry.soc != soc)
+    refuse("CANN keeps its first SoC, {}, for as long as the process lives, and cannot tile for '{}'", registry.soc,
+           soc);
   if (!node.compile_info) refuse("CANN needs the compile info that its kernel compiler made (--compile-info FILE)");
   std::vector<char> result(kResultBytes + 1);  // The last byte ends an answer that fills the buffer.
   if (const auto error = ask(registry, node, result.data())) {

@@ -9,6 +9,6 @@
 namespace shardwright::tiling {
 
 // `folder` is the toolkit's root, or the folder that holds the library. It is loaded once, and stays loaded.
-RunInfo tile_with_cann(const Node& node, const std::string& folder);
+RunInfo tile_with_cann(const Node& node, const std::string& folder, const std::string& soc);
 
 }  // namespace shardwright::tiling

@@ -79,15 +79,16 @@ AttributeSpec read_attribute(const YAML::Node& node) {
 
 // All but what differs between the operators of one row.
 Signature read_signature(const YAML::Node& row) {
-  Signature signature{
-      .inputs = read_slots(row["in"]),
-      .outputs = read_slots(row["out"]),
-      .shape =
-          read_enum<ShapeRule>(row["shape"], {"same", "broadcast", "broadcast_to", "fill", "reduce", "arg_reduce",
-                                              "matmul", "batch_matmul", "concat", "split", "gather", "pad", "conv2d"}),
-      .dtype = read_enum<DTypeRule>(row["dtype"], {"same", "first", "bool", "select", "cast"}),
-      .tiler = read_enum<Tiler>(row["tiler"], {"none", "elementwise", "broadcast", "fill", "reduce", "matmul"}),
-      .combine = read_enum<Combine>(row["combine"], {"pick", "sum", "prod"})};
+  Signature signature{.inputs = read_slots(row["in"]),
+                      .outputs = read_slots(row["out"]),
+                      .shape = read_enum<ShapeRule>(
+                          row["shape"], {"same", "broadcast", "broadcast_to", "fill", "reduce", "arg_reduce", "matmul",
+                                         "batch_matmul", "concat", "split", "gather", "pad", "conv2d", "bias_add",
+                                         "transpose", "slice", "strided_slice", "softmax", "layer_norm"}),
+                      .dtype = read_enum<DTypeRule>(row["dtype"], {"same", "first", "bool", "select", "cast"}),
+                      .tiler = read_enum<Tiler>(row["tiler"], {"none", "elementwise", "broadcast", "fill", "reduce",
+                                                               "matmul", "copy", "gather", "rows"}),
+                      .combine = read_enum<Combine>(row["combine"], {"pick", "sum", "prod"})};
   for (const YAML::Node& attribute : row["attrs"]) signature.attributes.push_back(read_attribute(attribute));
   return signature;
 }
@@ -116,8 +117,9 @@ OnnxOperator read_onnx_operator(const YAML::Node& row) {
           .renames = read_map<std::string>(row["attrs"]),
           .defaults = read_map<Int>(row["defaults"]),
           .only = read_map<double>(row["only"]),
-          .prepare = read_enum<OnnxOperator::Prepare>(row["prepare"],
-                                                      {"nothing", "fill_value", "full_shape", "vectors_as_matrices"})};
+          .prepare = read_enum<OnnxOperator::Prepare>(
+              row["prepare"],
+              {"nothing", "fill_value", "full_shape", "vectors_as_matrices", "axis_as_input", "order_as_input"})};
 }
 
 ByName<OnnxOperator> read_onnx_operators() {

@@ -57,10 +57,16 @@ enum class ShapeRule {
   gather,
   pad,
   conv2d,
+  bias_add,
+  transpose,
+  slice,
+  strided_slice,
+  softmax,
+  layer_norm,
 };
 enum class DTypeRule { same, first, boolean, select, cast };
 // Numbered as in the tiling key.
-enum class Tiler { none, elementwise, broadcast, fill, reduce, matmul };
+enum class Tiler { none, elementwise, broadcast, fill, reduce, matmul, copy, gather, rows };
 enum class Combine { pick, sum, prod };
 
 struct Signature {
@@ -83,7 +89,7 @@ std::string_view type_of(std::string_view op);
 const Signature& signature_of(std::string_view op, std::size_t input_count);
 
 struct OnnxOperator {
-  enum class Prepare { nothing, fill_value, full_shape, vectors_as_matrices };
+  enum class Prepare { nothing, fill_value, full_shape, vectors_as_matrices, axis_as_input, order_as_input };
   std::string op;
   ByName<std::string> renames;
   ByName<Int> defaults;

@@ -1,6 +1,7 @@
 #include "tiling/infer.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <span>
 
@@ -199,7 +200,131 @@ Shape conv2d_shape(const Node& node) {
   return shape;
 }
 
+Int elements_between(const Shape& shape, std::size_t begin, std::size_t end) {
+  return elements(Shape(shape.begin() + begin, shape.begin() + end));
+}
+
+View transposed_view(const Node& node, const Shape& strides) {
+  const Shape& input = node.inputs[0].origin_shape;
+  const Shape& order = constant_integers(node.inputs[1]);
+  View view;
+  std::uint64_t seen = 0;
+  for (const Int each : order) {
+    const std::size_t axis = axis_of(each, input);
+    seen |= std::uint64_t{1} << axis;
+    view.shape.push_back(input[axis]);
+    view.strides.push_back(strides[axis]);
+  }
+  if (order.size() != input.size() || std::popcount(seen) != std::ssize(input))
+    refuse("{} is no order of the axes of {}", to_text(order), to_text(input));
+  return view;
+}
+
+View sliced_view(const Node& node, const Shape& strides) {
+  View view{node.inputs[0].origin_shape, strides};
+  const Shape &begin = constant_integers(node.inputs[1]), &size = constant_integers(node.inputs[2]);
+  if (begin.size() != strides.size() || size.size() != strides.size())
+    refuse("the offsets and the size must have an entry for each axis of {}", to_text(view.shape));
+  for (std::size_t axis = 0; axis < begin.size(); ++axis) {
+    Int& extent = view.shape[axis];
+    if (begin[axis] < 0 || begin[axis] > extent || size[axis] < -1 || size[axis] > extent - begin[axis])
+      refuse("{} elements from {} are outside an extent of {}", size[axis], begin[axis], extent);
+    extent = size[axis] == -1 ? extent - begin[axis] : size[axis];
+    view.offset += begin[axis] * strides[axis];
+  }
+  return view;
+}
+
+// As Python slices, with bounds that count from the end and are clamped.
+View strided_view(const Node& node, const Shape& strides) {
+  for (const AttributeSpec& mask : node.signature->attributes) {
+    if (node.integer(mask.name, 0) != 0) pass_on("a StridedSlice with a {} has no tiler", mask.name);
+  }
+  View view{node.inputs[0].origin_shape, strides};
+  const Shape &begin = constant_integers(node.inputs[1]), &end = constant_integers(node.inputs[2]),
+              &steps = constant_integers(node.inputs[3]);
+  if (begin.size() > strides.size() || end.size() != begin.size() || steps.size() != begin.size())
+    refuse("begin, end and strides must be equally long, and no longer than {}", to_text(view.shape));
+  for (std::size_t axis = 0; axis < begin.size(); ++axis) {
+    if (steps[axis] == 0) refuse("a stride cannot be 0");
+    const Int extent = view.shape[axis], step = std::clamp(steps[axis], -extent - 1, extent + 1), back = step < 0;
+    const auto clamped = [&](Int bound) {
+      return std::clamp(bound < 0 ? bound + extent : bound, -back, extent - back);
+    };
+    const Int first = clamped(begin[axis]), span = (clamped(end[axis]) - first) * (step < 0 ? -1 : 1);
+    view.shape[axis] = ceil_div(std::max<Int>(span, 0), std::abs(step));
+    view.offset += first * strides[axis];
+    view.strides[axis] *= step;
+  }
+  return view;
+}
+
+// The axes [begin, end) of a softmax or a normalisation.
+std::pair<std::size_t, std::size_t> row_axes(const Node& node) {
+  const Shape& input = node.inputs[0].origin_shape;
+  if (node.signature->shape == ShapeRule::layer_norm)
+    return {axis_of(node.integer("begin_norm_axis", 1), input), input.size()};
+  const Shape axes = node.integers("axes", {-1});
+  if (axes.size() != 1) pass_on("a softmax over the axes {} has no tiler; it takes one", to_text(axes));
+  return {axis_of(axes[0], input), axis_of(axes[0], input) + 1};
+}
+
+std::vector<OutputType> normalised_outputs(const Node& node, std::int32_t dtype) {
+  const Shape& input = node.inputs[0].origin_shape;
+  const Int terms = row_space(node)[1];
+  if (node.signature->shape == ShapeRule::softmax) return {{dtype, input}};
+  for (const TensorDesc& parameter : std::span(node.inputs).subspan(1, 2)) {
+    if (elements(parameter.origin_shape) != terms)
+      pass_on("{} is {}, and only one with a value for each of a row's {} terms has a tiler", parameter.name,
+              to_text(parameter.origin_shape), terms);
+  }
+  Shape statistics = input;
+  std::fill(statistics.begin() + row_axes(node).first, statistics.end(), 1);
+  const std::int32_t wide = dtype == SW_FLOAT64 ? SW_FLOAT64 : SW_FLOAT32;
+  return {{dtype, input}, {wide, statistics}, {wide, statistics}};
+}
+
+Shape biased_shape(const Node& node) {
+  const Shape &input = node.inputs[0].origin_shape, &bias = node.inputs[1].origin_shape;
+  const Shape aligned = aligned_shape(node, node.inputs[1]);
+  if (bias.size() != 1 || input.size() < 2 || input.end()[-std::ssize(aligned)] != bias[0])
+    refuse("the bias {} does not fit the channels of {}", to_text(bias), to_text(input));
+  return input;
+}
+
 }  // namespace
+
+View view_of(const Node& node) {
+  const Shape strides = plain_strides(node.inputs[0].origin_shape, Format::nd);
+  if (node.signature->shape == ShapeRule::transpose) return transposed_view(node, strides);
+  return node.signature->shape == ShapeRule::slice ? sliced_view(node, strides) : strided_view(node, strides);
+}
+
+Lookup lookup_of(const Node& node) {
+  const Shape &table = node.inputs[0].origin_shape, &indices = node.inputs[1].origin_shape;
+  const std::size_t axis = axis_of(constant_integers(node.inputs[2])[0], table), batch = node.integer("batch_dims", 0);
+  if (!std::equal(table.begin(), table.begin() + batch, indices.begin()))
+    refuse("the indices {} and the input {} differ in their batch_dims", to_text(indices), to_text(table));
+  return {elements_between(table, 0, batch), elements_between(table, batch, axis), table[axis],
+          elements_between(indices, batch, indices.size()), elements_between(table, axis + 1, table.size())};
+}
+
+Shape row_space(const Node& node) {
+  const Shape& input = node.inputs[0].origin_shape;
+  const auto [begin, end] = row_axes(node);
+  if (elements_between(input, begin, end) == 0) refuse("the rows of {} are empty", to_text(input));
+  return {elements_between(input, 0, begin), elements_between(input, begin, end),
+          elements_between(input, end, input.size())};
+}
+
+Shape aligned_shape(const Node& node, const TensorDesc& operand) {
+  Shape shape = operand.origin_shape;
+  const std::size_t rank = node.inputs[0].origin_shape.size();
+  if (node.signature->shape != ShapeRule::bias_add || operand.slot == 0 || rank < 2) return shape;
+  const Value* format = node.attribute("data_format");
+  if (format == nullptr || *format != Value(std::string("NHWC"))) shape.resize(rank - 1, 1);
+  return shape;
+}
 
 std::vector<OutputType> infer_outputs(const Node& node, const Call& call) {
   const std::vector<const TensorDesc*> operands = node.operands();
@@ -226,6 +351,12 @@ std::vector<OutputType> infer_outputs(const Node& node, const Call& call) {
     case ShapeRule::gather: return one(gather_shape(node));
     case ShapeRule::pad: return one(pad_shape(node, call));
     case ShapeRule::conv2d: return one(conv2d_shape(node));
+    case ShapeRule::bias_add: return one(biased_shape(node));
+    case ShapeRule::transpose:
+    case ShapeRule::slice:
+    case ShapeRule::strided_slice: return one(view_of(node).shape);
+    case ShapeRule::softmax:
+    case ShapeRule::layer_norm: return normalised_outputs(node, dtype);
   }
   throw std::logic_error("unknown shape rule");
 }

@@ -21,6 +21,27 @@ std::vector<OutputType> infer_outputs(const Node& node, const Call& call);
 Shape listed_axes(const Node& node);
 std::uint64_t reduced_axes(const Node& node);
 
+// Which elements of its input a transpose or a slice takes: for each axis of the output a stride, in elements.
+struct View {
+  Shape shape, strides;
+  Int offset = 0;
+};
+
+View view_of(const Node& node);
+
+// A gather's input as [batch, outer, rows, inner], and its indices as [batch, picks].
+struct Lookup {
+  Int batch = 1, outer = 1, rows = 0, picks = 1, inner = 1;
+};
+
+Lookup lookup_of(const Node& node);
+
+// The input of a softmax or a normalisation as [outer, terms, inner].
+Shape row_space(const Node& node);
+
+// The shape in which an operand broadcasts: a bias stands along the channels.
+Shape aligned_shape(const Node& node, const TensorDesc& operand);
+
 struct Product {
   Shape batch;
   Int m = 0, n = 0, k = 0;

@@ -1,5 +1,7 @@
 #include "tiling/onnx.h"
 
+#include <utility>
+
 #include "tiling/failure.h"
 
 namespace shardwright::tiling {
@@ -32,6 +34,24 @@ void vectors_as_matrices(Call& call) {
   if (right.size() == 1) right.push_back(1);
 }
 
+// ONNX has as an attribute what the kernel takes as its last input.
+void add_list(Call& call, const char* name, Shape fallback) {
+  const sw_value* value = call.attribute(name);
+  const bool is_given = value != nullptr && value->kind == SW_VALUE_INTS;
+  call.storage =
+      std::make_shared<Shape>(is_given ? Shape(value->ints, value->ints + value->count) : std::move(fallback));
+  const Int count = std::ssize(*call.storage);
+  call.inputs.emplace_back(Operand{
+      SW_INT64, {count}, nullptr, {.kind = SW_VALUE_INTS, .is_list = 1, .count = count, .ints = call.storage->data()}});
+}
+
+Shape reversed_axes(const Call& call) {
+  Shape axes;
+  for (Int axis = call.inputs.empty() || !call.inputs[0] ? 0 : std::ssize(call.inputs[0]->shape); axis-- > 0;)
+    axes.push_back(axis);
+  return axes;
+}
+
 }  // namespace
 
 Call from_onnx(Call call, const OnnxOperator& row) {
@@ -54,6 +74,8 @@ Call from_onnx(Call call, const OnnxOperator& row) {
     case OnnxOperator::Prepare::fill_value: add_fill_value(call); break;
     case OnnxOperator::Prepare::full_shape: complete_shape(call); break;
     case OnnxOperator::Prepare::vectors_as_matrices: vectors_as_matrices(call); break;
+    case OnnxOperator::Prepare::axis_as_input: add_list(call, "axis", {0}); break;
+    case OnnxOperator::Prepare::order_as_input: add_list(call, "perm", reversed_axes(call)); break;
   }
   if (!signature_of(call.op, call.inputs.size()).has_room_for(call.inputs.size())) {
     pass_on("Ascend's {} does not take {} inputs", type_of(row.op), call.inputs.size());

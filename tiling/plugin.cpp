@@ -9,6 +9,7 @@
 #include "tiling/node_json.h"
 #include "tiling/pointwise.h"
 #include "tiling/reduce.h"
+#include "tiling/rows.h"
 
 namespace shardwright::tiling {
 namespace {
@@ -79,17 +80,18 @@ void give_plan(const Plan& plan, const Node& node, const Soc& soc, const sw_tile
 }
 
 void answer_tile(const sw_tile_request& request, const sw_tile_answer& answer) {
-  // CANN learns its chip from the compile info, so it needs no profile of ours.
-  const Soc* soc = request.toolkit == nullptr ? &soc_named(request.soc != nullptr ? request.soc : "") : nullptr;
+  const std::string chip = request.soc != nullptr ? request.soc : "";
+  const Soc* soc = request.toolkit == nullptr ? &soc_named(chip) : nullptr;  // CANN has profiles of its own.
   Node node = adapt(read_call(*request.call));
   if (request.compile_info != nullptr) node.compile_info = request.compile_info;
   if (request.atomic_compile_info != nullptr) node.atomic_compile_info = request.atomic_compile_info;
   if (node.is_copy) return give_run_info({}, node, request, answer);
-  if (soc == nullptr) return give_run_info(tile_with_cann(node, request.toolkit), node, request, answer);
+  if (soc == nullptr) return give_run_info(tile_with_cann(node, request.toolkit, chip), node, request, answer);
   switch (node.signature->tiler) {
     case Tiler::none: pass_on("{} has no native tiler; only CANN can tile it", node.signature->type);
     case Tiler::reduce: return give_plan(plan_reduce(node, *soc), node, *soc, request, answer);
     case Tiler::matmul: return give_plan(plan_matmul(node, *soc), node, *soc, request, answer);
+    case Tiler::rows: return give_plan(plan_rows(node, *soc), node, *soc, request, answer);
     default: return give_plan(plan_pointwise(node, *soc), node, *soc, request, answer);
   }
 }

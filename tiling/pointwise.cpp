@@ -4,6 +4,7 @@
 #include <span>
 
 #include "tiling/failure.h"
+#include "tiling/infer.h"
 #include "tiling/strided.h"
 
 namespace shardwright::tiling {
@@ -13,12 +14,14 @@ using Operands = std::span<const TensorDesc* const>;
 
 bool is_scalar(const TensorDesc& tensor) { return elements(tensor.origin_shape) == 1; }
 
-StridedSpace plain_space(Operands operands, const TensorDesc& output) {
+StridedSpace plain_space(const Node& node, Operands operands, const TensorDesc& output) {
   StridedSpace space{output.origin_shape, {}};
   space.strides.reserve(operands.size());
   for (const TensorDesc* operand : operands) {
-    const Shape& shape = operand->origin_shape;
-    space.strides.push_back(broadcast_strides(shape, plain_strides(shape, operand->format), space.extents.size()));
+    const Shape shape = aligned_shape(node, *operand);
+    Shape strides = plain_strides(operand->origin_shape, operand->format);
+    strides.resize(shape.size());
+    space.strides.push_back(broadcast_strides(shape, std::move(strides), space.extents.size()));
   }
   return merged(space, storage_order(space.extents, plain_strides(space.extents, output.format)));
 }
@@ -40,6 +43,24 @@ StridedSpace blocked_space(Operands operands, const TensorDesc& output) {
   return space;
 }
 
+// That of a copy or a gather, whose offset or row stride it sets.
+StridedSpace moved_space(const Node& node, PointwisePlan& plan) {
+  require_row_major(node);
+  StridedSpace space;
+  if (plan.tiler == Tiler::copy) {
+    View view = view_of(node);
+    plan.offset = view.offset;
+    space = {std::move(view.shape), {std::move(view.strides)}};
+  } else {
+    const auto [batch, outer, rows, picks, inner] = lookup_of(node);
+    plan.row_stride = inner;
+    space = {{batch, outer, picks, inner}, {{outer * rows * inner, rows * inner, 0, 1}, {picks, 0, 1, 0}}};
+  }
+  return merged(space, storage_order(space.extents, plain_strides(space.extents, Format::nd)));
+}
+
+bool moves(Tiler tiler) { return tiler == Tiler::copy || tiler == Tiler::gather; }
+
 }  // namespace
 
 PointwisePlan plan_pointwise(const Node& node, const Soc& soc) {
@@ -55,12 +76,13 @@ PointwisePlan plan_pointwise(const Node& node, const Soc& soc) {
     point_bytes += operand->dtype.bytes;
   }
 
-  StridedSpace space = blocked ? blocked_space(operands, output) : plain_space(operands, output);
-  PointwisePlan plan{.tiler = node.signature->tiler,
-                     .repacks = space.strides.empty(),
-                     .split = {block_rulers(space.extents, narrowest)},
-                     .strides = std::move(space.strides)};
-  Split& split = plan.split;
+  PointwisePlan plan{.tiler = node.signature->tiler};
+  StridedSpace space = moves(plan.tiler) ? moved_space(node, plan)
+                       : blocked         ? blocked_space(operands, output)
+                                         : plain_space(node, operands, output);
+  plan.repacks = space.strides.empty();
+  plan.strides = std::move(space.strides);
+  Split& split = plan.split = {block_rulers(space.extents, narrowest)};
   split.deal(vector_cores_for(split.points(), soc));
 
   // Each buffer may take up to a block of padding, and a scalar's takes just that.
@@ -84,6 +106,7 @@ PointwisePlan plan_pointwise(const Node& node, const Soc& soc) {
 RunInfo run_info(const PointwisePlan& plan) {
   Encoder data;
   data.split(plan.split).list(plan.buffers);
+  if (moves(plan.tiler)) data.words({plan.offset, plan.row_stride});
   for (const Shape& strides : plan.strides) data.list(strides);
   return {plan.split.parts, tiling_key(plan.tiler, plan.repacks, plan.copies), data.take()};
 }

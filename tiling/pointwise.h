@@ -1,4 +1,5 @@
-// The tiler of elementwise, broadcast and fill operators. The space is the output, in the order it is stored.
+// The tiler of operators that make each element of the output from one of each operand: elementwise, broadcast, fill,
+// copy (a transpose or a slice) and gather. The space is the output, in the order it is stored.
 #pragma once
 
 #include <vector>
@@ -16,6 +17,8 @@ struct PointwisePlan {
   Split split;                 // One part a core, one box a tile.
   std::vector<Shape> strides;  // For each operand.
   Shape buffers;               // Bytes: for each operand, then for the output.
+  Int offset = 0;              // Of a copy: where its first element lies in the input.
+  Int row_stride = 0;          // Of a gather: how far one step of an index moves in the input.
 };
 
 PointwisePlan plan_pointwise(const Node& node, const Soc& soc);

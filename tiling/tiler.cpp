@@ -5,6 +5,8 @@
 #include <numeric>
 #include <span>
 
+#include "tiling/failure.h"
+
 namespace shardwright::tiling {
 namespace {
 
@@ -27,6 +29,13 @@ std::string_view to_text(Join join) {
 
 std::uint64_t tiling_key(Tiler tiler, int variant, Int copies) {
   return 1000 * kLayoutVersion + 100 * static_cast<int>(tiler) + 10 * variant + copies;
+}
+
+void require_row_major(const Node& node) {
+  for (const TensorDesc* operand : node.operands()) {
+    if (operand->format != Format::nd && operand->format != Format::nchw)
+      refuse("{} is tiled only in the formats ND and NCHW, and {} has another", node.signature->type, operand->name);
+  }
 }
 
 Int vector_cores_for(Int points, const Soc& soc) {

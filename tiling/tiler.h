@@ -8,6 +8,7 @@
 
 #include "shardwright/tile.h"
 #include "tiling/catalogue.h"
+#include "tiling/node.h"
 #include "tiling/split.h"
 
 namespace shardwright::tiling {
@@ -36,6 +37,9 @@ std::string_view to_text(Join join);
 
 // In decimal: the version of the data's layout, then one digit for each argument.
 std::uint64_t tiling_key(Tiler tiler, int variant, Int copies);
+
+// For the tilers that count positions in the logical shape.
+void require_row_major(const Node& node);
 
 // How many vector cores are worth starting.
 Int vector_cores_for(Int points, const Soc& soc);

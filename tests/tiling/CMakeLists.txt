@@ -12,10 +12,13 @@ add_library(optiling MODULE EXCLUDE_FROM_ALL cann_tilers.c)
 set_target_properties(optiling PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${op_tiling})
 add_library(opmaster_rt MODULE EXCLUDE_FROM_ALL cann_tilers.c)
 set_target_properties(opmaster_rt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${op_tiling}/lib/linux/${CMAKE_SYSTEM_PROCESSOR})
+add_library(asc_platform MODULE EXCLUDE_FROM_ALL cann_platform.c)
+set_target_properties(asc_platform PROPERTIES
+  C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${cann}/4/python/site-packages/asc_op_compile_base/c_api)
 
 shardwright_test(tiling SOURCES plugin_test.cpp replay.cpp tilers_test.cpp USES shardwright_tiling)
 set_source_files_properties(replay.cpp PROPERTIES COMPILE_OPTIONS -O1)  # It touches every element.
-add_dependencies(tiling_test ascend_plugin optiling opmaster_rt ${stand_ins})
+add_dependencies(tiling_test ascend_plugin asc_platform optiling opmaster_rt ${stand_ins})
 
 # For tests/tiling/test_tiling.py.
 shardwright_plugin(user_tiler SOURCES user_tiler.c INTO ${PROJECT_BINARY_DIR}/tests/tiling)

@@ -9,9 +9,10 @@
 typedef const char* Text;
 
 static int loaded_tilers = 0;
-static char saved_path[4096] = "";
+static char saved_path[4096] = "", soc[64] = "";
 
 void stand_in_register(void) { ++loaded_tilers; }
+void stand_in_set_soc(Text name) { snprintf(soc, sizeof soc, "%s", name); }
 void TbeLoadSoAndSaveToRegistry(Text path) { snprintf(saved_path, sizeof saved_path, "%s", path); }
 
 static int run(int entry, Text type, Text info, Text hash, Text inputs, Text outputs, Text attrs, Text extra,
@@ -23,8 +24,8 @@ static int run(int entry, Text type, Text info, Text hash, Text inputs, Text out
   char record[16384];
   snprintf(record, sizeof record,
            "{\"entry\":%d,\"type\":\"%s\",\"info\":%s,\"hash\":\"%s\",\"inputs\":%s,\"outputs\":%s,\"attrs\":%s,"
-           "\"extra\":%s,\"tilers\":%d,\"saved\":\"%s\"}",
-           entry, type, info, hash, inputs, outputs, attrs, extra, loaded_tilers, saved_path);
+           "\"extra\":%s,\"tilers\":%d,\"saved\":\"%s\",\"soc\":\"%s\"}",
+           entry, type, info, hash, inputs, outputs, attrs, extra, loaded_tilers, saved_path, soc);
   if (2 * strlen(record) + 256 > size) return 0;
   size_t at = snprintf(result, size, "{\"block_dim\":7,%s\"workspaces\":[64,32],\"clear_atomic\":true,",
                        entry > 1 ? "\"tiling_key\":18446744073709551615,\"later_field\":0," : "");

@@ -1,8 +1,12 @@
 // The built plugin, through its C ABI: formats, the adapter's node, ONNX's operators and the CANN bridge.
+#include <fstream>
+
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
+#include <sys/utsname.h>
 
 #include "tests/tiling/calls.h"
+#include "tiling/cann_libraries.h"
 #include "tiling/catalogue.h"
 
 namespace shardwright::tiling::testing {
@@ -196,7 +200,7 @@ TEST(Adapter, RefusesByName) {
 }
 
 TEST(Adapter, PassesOnWhatAnotherPluginMayTile) {
-  EXPECT_EQ(tile(TestCall("Softmax").in({4})).status, SW_UNSUPPORTED);
+  EXPECT_EQ(tile(TestCall("TopK").in({4})).status, SW_UNSUPPORTED);
   EXPECT_EQ(tile(TestCall("Concat").in({4}).in({4})).status, SW_UNSUPPORTED);
   const Answer answer = tile(TestCall("Abs").in({4}), {.soc = "Ascend999"});
   EXPECT_EQ(answer.status, SW_TILE_UNKNOWN_CHIP);
@@ -247,6 +251,38 @@ TEST(Cann, LoadsTheTilersAndStatesTheNode) {
   EXPECT_EQ(column(call["outputs"], "shape"), "[[3,4]]");
   EXPECT_EQ(call["attrs"].dump(), R"([{"dtype":"int","name":"batch_dims","value":0}])");
   EXPECT_EQ(call["extra"].dump(), R"({"op_name":"Gather"})");
+}
+
+TEST(Cann, LoadsCustomTilersFirstAndTheLegacyOnesLast) {
+  namespace fs = std::filesystem;
+  const fs::path root = SHARDWRIGHT_BUILD_DIR "/tests/tiling/cann/order";
+  utsname machine{};
+  uname(&machine);
+  const std::string tbe = "op_impl/ai_core/tbe/", own = tbe + "op_tiling/liboptiling.so";
+  const std::string platform = std::string("/lib/linux/") + machine.machine + "/";
+  const auto make = [&](const std::string& name) {
+    fs::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << "load_priority=second, first,absent\n";
+    return name;
+  };
+  const auto order = [&] {
+    std::vector<std::string> names;
+    for (const TilerLibrary& each : tiler_libraries(root, (root / "mine").string() + ":"))
+      names.push_back(each.path.lexically_relative(root));
+    return names;
+  };
+  fs::remove_all(root);
+  make("vendors/config.ini");
+  const std::string host = "built-in/" + tbe + "op_host" + platform,
+                    master = "built-in/" + tbe + "op_tiling" + platform;
+  std::vector<std::string> wanted{
+      make("mine/" + own),     make("vendors/second/" + own),  make("vendors/first/" + own),
+      make("built-in/" + own), make(host + "libophost_nn.so"), make(host + "libophost_legacy.so")};
+  EXPECT_EQ(order(), wanted);
+  make(master + "libopmaster_rt2.0.so");
+  wanted.pop_back();
+  wanted.back() = make(master + "libopmaster_rt.so");
+  EXPECT_EQ(order(), wanted);
 }
 
 TEST(Cann, NestsDynamicSlotsAndLeavesOptionalOnesNull) {

@@ -12,6 +12,7 @@
 #include "tiling/matmul.h"
 #include "tiling/pointwise.h"
 #include "tiling/reduce.h"
+#include "tiling/rows.h"
 
 namespace shardwright::tiling::testing {
 namespace {
@@ -194,6 +195,7 @@ class Chip {
       element = drawn;
       if (tensor.dtype.number == SW_BOOL)
         element = op == "ReduceAny" ? drawn == 0 : op == "ReduceAll" ? drawn != 0 : drawn > 0;
+      if (tensor.name == "indices") element = static_cast<double>(random_() % lookup_of(node).rows);
       if (op == "ReduceProd") element = drawn > 0 ? 1 : -1;
     }
     return memory;
@@ -223,6 +225,7 @@ void check_join(Join join, const Node& node, const RunInfo& info, const Soc& soc
 
 double compute(const std::string& type, const Memory& x) {
   if (type == "Neg") return -x[0];
+  if (type == "BiasAdd") return x[0] + x[1];
   if (type == "Sub") return x[0] - x[1];
   if (type == "Maximum") return std::max(x[0], x[1]);
   if (type == "Less") return x[0] < x[1];
@@ -274,11 +277,109 @@ void replay_pointwise(Chip& chip, const Node& node, const RunInfo& info, const K
 
   for_each_index(whole(output.origin_shape), [&](const Shape& index) {
     for (std::size_t each = 0; each < x.size(); ++each) {
-      const Shape& shape = operands[each]->origin_shape;
+      Shape shape = operands[each]->origin_shape;
+      if (node.signature->op == "BiasAdd" && each == 1) shape.resize(index.size() - 1, 1);
       x[each] = chip.inputs[each][elements(shape) == 1 ? 0 : position(*operands[each], flat(shape, index))];
     }
     const double result = chip.outputs[0].values[position(output, flat(output.origin_shape, index))];
     require(result == compute(node.signature->type, x), "the result differs from the untiled one");
+  });
+}
+
+// The index of the input's element that a transpose, a slice or a gather puts at `index`.
+Shape source_of(const Chip& chip, const Node& node, const Shape& index) {
+  const Shape& shape = node.inputs[0].origin_shape;
+  const auto constant = [&](int input, std::size_t at) { return constant_integers(node.inputs[input])[at]; };
+  if (node.signature->op == "Gather") {
+    const Shape& picks = node.inputs[1].origin_shape;
+    const Int batch = node.integer("batch_dims", 0);
+    const auto first = index.begin() + constant(2, 0), last = first + std::ssize(picks) - batch;
+    Shape pick(index.begin(), index.begin() + batch), source(index.begin(), first);
+    pick.insert(pick.end(), first, last);
+    source.push_back(static_cast<Int>(chip.inputs[1][flat(picks, pick)]));
+    source.insert(source.end(), last, index.end());
+    return source;
+  }
+  Shape source(shape.size());
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (node.signature->op == "Transpose") {
+      source[constant(1, axis)] = index[axis];
+    } else {
+      const Int begin = constant(1, axis), step = node.inputs.size() > 3 ? constant(3, axis) : 1;
+      source[axis] = (begin < 0 ? begin + shape[axis] : begin) + index[axis] * step;
+    }
+  }
+  return source;
+}
+
+void replay_move(Chip& chip, const Node& node, const RunInfo& info, const Key& key, const Soc& soc) {
+  const TensorDesc& output = node.outputs[0];
+  Decoder data(info);
+  PointwisePlan plan{.split = data.split(), .buffers = data.list(), .offset = data.word(), .row_stride = data.word()};
+  while (!data.is_done()) plan.strides.push_back(data.list());
+  check_unified_buffer(plan.buffers, key, soc);
+  const Shape space = plan.split.extents();
+  chip.set_space(space, elements(output.shape));
+  for (const Int core : chip.cores()) {
+    for_each_tile(plan, core, [&](const Box& tile) {
+      require(elements(tile.size) * output.dtype.bytes <= plan.buffers.back(), "a tile overflows its buffer");
+      Stores stores;
+      chip.work_through(core, tile, [&](const Shape& index) {
+        const auto row =
+            key.tiler == Tiler::gather ? static_cast<Int>(chip.inputs[1].at(dot(index, plan.strides[1]))) : 0;
+        stores[flat(space, index)] =
+            chip.inputs[0].at(plan.offset + dot(index, plan.strides[0]) + row * plan.row_stride);
+      });
+      chip.store(chip.outputs[0], stores);
+    });
+  }
+  for_each_index(whole(output.origin_shape), [&](const Shape& index) {
+    const double wanted = chip.inputs[0].at(flat(node.inputs[0].origin_shape, source_of(chip, node, index)));
+    require(chip.outputs[0].values[flat(output.origin_shape, index)] == wanted, "a moved element differs");
+  });
+}
+
+// A row's sum stands for its statistics, and an element less that sum for its result: both are exact.
+void replay_rows(Chip& chip, const Node& node, const RunInfo& info, const Key& key, const Soc& soc) {
+  Decoder data(info);
+  const RowsPlan plan{key.copies, data.split(), data.ruler(), data.list()};
+  check_unified_buffer(plan.buffers, key, soc);
+  const TensorDesc& input = node.inputs[0];
+  const Shape space{plan.rows.axes[0].extent, plan.terms.extent, plan.rows.axes[1].extent};
+  const Shape rows{space[0], 1, space[2]};
+  chip.set_space(space, elements(input.shape));
+  for (const Int core : chip.cores()) {
+    Int tiles = 0;
+    Stores sums;
+    for_each_tile(plan, core, [&](const Box& tile) {
+      require(++tiles == 1 || key.copies == 2, "several tiles are not double-buffered");
+      require(elements(tile.size) * input.dtype.bytes <= plan.buffers[kRowInput], "a tile overflows its buffer");
+      chip.work_through(core, tile,
+                        [&](const Shape& at) { sums[flat(rows, at)] += chip.inputs[0].at(flat(space, at)); });
+    });
+    for_each_tile(plan, core, [&](const Box& tile) {
+      Stores results, statistics;
+      for_each_index(tile, [&](const Shape& at) {
+        results[flat(space, at)] =
+            chip.inputs[0][flat(space, at)] - (statistics[flat(rows, at)] = sums.at(flat(rows, at)));
+      });
+      chip.store(chip.outputs[0], results);
+      for (std::size_t each = 1; tile.start[1] == 0 && each < chip.outputs.size(); ++each)
+        chip.store(chip.outputs[each], statistics);
+    });
+  }
+
+  Shape kept = input.origin_shape;
+  const bool is_softmax = node.outputs.size() == 1;
+  const auto first = kept.begin() + (is_softmax ? node.integers("axes", {})[0] : node.integer("begin_norm_axis", 0));
+  std::fill(first, is_softmax ? first + 1 : kept.end(), 1);
+  Memory wanted(elements(kept));
+  for_each_index(whole(input.origin_shape),
+                 [&](const Shape& at) { wanted[flat(kept, at)] += chip.inputs[0][flat(input.origin_shape, at)]; });
+  for_each_index(whole(input.origin_shape), [&](const Shape& at) {
+    const Int number = flat(input.origin_shape, at);
+    require(chip.outputs[0].values[number] == chip.inputs[0][number] - wanted[flat(kept, at)],
+            "a row's result differs");
   });
 }
 
@@ -539,6 +640,9 @@ Shape replay(const Node& node, const RunInfo& info, const Soc& soc, std::mt19937
   switch (key.tiler) {
     case Tiler::reduce: replay_reduce(chip, node, info, key, soc); break;
     case Tiler::matmul: replay_matmul(chip, node, info, key, soc); break;
+    case Tiler::copy:
+    case Tiler::gather: replay_move(chip, node, info, key, soc); break;
+    case Tiler::rows: replay_rows(chip, node, info, key, soc); break;
     default: replay_pointwise(chip, node, info, key, soc);
   }
   return chip.finish();

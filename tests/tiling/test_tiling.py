@@ -55,7 +55,7 @@ def test_explained_tiles_cover_the_space():
 
 
 def test_refusals_have_codes():
-    assert ask_tile("Softmax", [4])["error"]["code"] == "no_tiler"
+    assert ask_tile("TopK", [4])["error"]["code"] == "no_tiler"
     assert ask_tile("Abs", [4], soc="Ascend1")["error"]["code"] == "unknown_soc"
     assert "cannot explain more than" in ask_tile("Abs", [2**40], explain=True)["error"]["message"]
 
@@ -125,3 +125,12 @@ def test_cann_answers_with_the_users_compile_info(tmp_path):
     assert json.loads(bytes.fromhex(answer["tiling_data"]))["info"] == {"core_num": 7}
     with pytest.raises(Refused, match="compile-info"):
         tile("Add --in 8 --in 8 --soc Ascend910A", *cann)
+
+
+def test_cann_is_told_the_soc(tmp_path, monkeypatch):
+    monkeypatch.delenv("ASCEND_OPP_PATH", raising=False)
+    (tmp_path / "info.json").write_text("{}")
+    cann = ("--cann", BUILD / "tests/tiling/cann/4", "--compile-info", tmp_path / "info.json")
+    assert json.loads(bytes.fromhex(tile("Abs --in 8 --soc Ascend950", *cann)["tiling_data"]))["soc"] == "Ascend950"
+    with pytest.raises(Refused, match="does not take the SoC 'Quad'"):
+        tile("Abs --in 8 --soc Quad", *cann)

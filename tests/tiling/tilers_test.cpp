@@ -12,6 +12,7 @@
 #include "tiling/matmul.h"
 #include "tiling/pointwise.h"
 #include "tiling/reduce.h"
+#include "tiling/rows.h"
 
 namespace shardwright::tiling::testing {
 namespace {
@@ -37,6 +38,7 @@ Tiled tile(const TestCall& call, const Soc& soc) {
   const auto finish = [&](const auto& plan) { return Tiled{node, run_info(plan), usage(plan, soc)}; };
   if (node.signature->tiler == Tiler::reduce) return finish(plan_reduce(node, soc));
   if (node.signature->tiler == Tiler::matmul) return finish(plan_matmul(node, soc));
+  if (node.signature->tiler == Tiler::rows) return finish(plan_rows(node, soc));
   return finish(plan_pointwise(node, soc));
 }
 
@@ -131,6 +133,43 @@ class Tilers : public ::testing::Test {
     return one_in(2) ? call.constant(axes) : call.list("axis", axes);
   }
 
+  TestCall move_call(const Shape& shape) {
+    const Int rank = std::ssize(shape);
+    Shape begin, end, steps, order(rank);
+    for (const Int extent : shape) {
+      const Int first = one_in(2) ? 0 : below(extent), last = one_in(2) ? extent : first + 1 + below(extent - first);
+      steps.push_back(pick({1, 1, 1, 2, -1, -3}));
+      begin.push_back(steps.back() > 0 ? first : last - 1 - extent);
+      end.push_back(steps.back() > 0 ? last : first - 1 - extent);
+    }
+    std::iota(order.begin(), order.end(), 0);
+    std::shuffle(order.begin(), order.end(), random);
+    const Int axis = below(rank), batch = below(axis + 1);
+    Shape picks(shape.begin(), shape.begin() + batch);
+    for (Int left = below(3); left > 0; --left) picks.push_back(1 + below(4));
+    switch (below(4)) {
+      case 0: return TestCall("Transpose").in(shape, any_dtype()).constant(order);
+      case 1: return TestCall("StridedSlice").in(shape, any_dtype()).constant(begin).constant(end).constant(steps);
+      case 2:
+        for (Int each = 0; each < rank; ++each) begin[each] = below(shape[each]);
+        return TestCall("Slice").in(shape, any_dtype()).constant(begin).constant(Shape(rank, -1));
+      default:
+        return TestCall("Gather")
+            .in(shape, any_dtype())
+            .in(picks, SW_INT32)
+            .constant({axis})
+            .integer("batch_dims", batch);
+    }
+  }
+
+  TestCall rows_call(const Shape& shape) {
+    const std::int32_t dtype = pick({SW_FLOAT16, SW_FLOAT32});
+    const Int axis = below(std::ssize(shape));
+    if (one_in(2)) return TestCall("Softmax").in(shape, dtype).list("axis", {axis});
+    const Shape row(shape.begin() + axis, shape.end());
+    return TestCall("LayerNorm").in(shape, dtype).in(row, dtype).in(row, dtype).integer("begin_norm_axis", axis);
+  }
+
   // `sizes` are the batch's extents, then M, N and K.
   TestCall matmul_call(const Shape& sizes, const Soc& soc, bool broadcasts) {
     const Shape batch(sizes.begin(), sizes.end() - 3);
@@ -175,6 +214,31 @@ class Tilers : public ::testing::Test {
 TEST_F(Tilers, PointwiseTilingsReplay) {
   replay_cases(200, [&](const Soc&) { return pointwise_call(small_shape(below(6), 40'000)); });
   EXPECT_THAT(keys, IsSupersetOf({1101, 1102, 1201, 1202, 1301}));
+}
+
+TEST_F(Tilers, ABiasStandsAlongTheChannels) {
+  replay_cases(10, [&](const Soc&) {
+    const Shape shape = shape_of(2 + below(3), up_to(20'000));
+    return TestCall("BiasAdd").in(shape).in({shape[1]});
+  });
+}
+
+TEST_F(Tilers, TransposesSlicesAndGathersReplay) {
+  replay_cases(120, [&](const Soc&) { return move_call(shape_of(1 + below(4), 1 + below(12'000))); });
+  EXPECT_THAT(keys, IsSupersetOf({1601, 1602, 1701, 1702}));
+}
+
+TEST_F(Tilers, SoftmaxAndLayerNormReplay) {
+  replay_cases(120, [&](const Soc&) { return rows_call(shape_of(1 + below(4), 1 + below(16'000))); });
+  EXPECT_THAT(keys, IsSupersetOf({1801, 1802, 1812}));
+}
+
+TEST_F(Tilers, ATransformersRowsAndMovesAreBalanced) {
+  const Soc& soc = soc_named("Ascend910B1");
+  EXPECT_GE(tile(TestCall("Softmax").in({4, 8, 512, 512}, SW_FLOAT16), soc).balance(), 0.95);
+  EXPECT_GE(tile(TestCall("LayerNorm").in({4096, 1024}).in({1024}).in({1024}), soc).balance(), 0.95);
+  EXPECT_GE(tile(TestCall("Transpose").in({4, 512, 8, 64}).constant({0, 2, 1, 3}), soc).balance(), 0.95);
+  EXPECT_GE(tile(TestCall("Gather").in({32000, 1024}).in({2048}, SW_INT32).constant({0}), soc).balance(), 0.95);
 }
 
 TEST_F(Tilers, BlockedFormatsReplayEvenWhenTheirBlocksDiffer) {

@@ -71,3 +71,6 @@ ArgMin: {op: ArgMinWithValue, attrs: *reduce, defaults: *keep, only: {select_las
 
 Gemm: {op: MatMul, attrs: {transA: transpose_a, transB: transpose_b}, only: {alpha: 1, beta: 1}}
 MatMul: {op: BatchMatMul, prepare: vectors_as_matrices}
+
+Gather: {op: Gather, prepare: axis_as_input}
+Transpose: {op: Transpose, prepare: order_as_input}

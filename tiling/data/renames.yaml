@@ -1,6 +1,7 @@
 # MindSpore operators whose Ascend type is not their own name.
 
 ArgminV2: ArgMin
+BatchMatMulExt: BatchMatMul
 BatchToSpaceNDV2: BatchToSpaceND
 CeLU: CeluV2
 Concat: ConcatD
@@ -15,6 +16,7 @@ IndexAdd: InplaceIndexAdd
 InplaceUpdateV2: InplaceUpdate
 IOU: Iou
 KLDivLoss: KLDiv
+MatMulExt: BatchMatMul
 Pad: PadD
 ParallelResizeBilinear: SyncResizeBilinearV2
 ParallelResizeBilinearGrad: SyncResizeBilinearV2Grad
