@@ -184,6 +184,7 @@ std::vector<Operator> slice_operators() {
           {"aten.slice.Tensor", sharder<Slice<AlongOneDim>>(kOneDim)},
           {"aten.slice_copy.Tensor", sharder<Slice<AlongOneDim>>(kOneDim)},
           {"aten.narrow.default", sharder<Slice<Narrowing>>(kNarrow)},
+          {"mindspore.Narrow", sharder<Slice<Narrowing>>(kNarrow)},
           {"mindspore.SliceExt", sharder<Slice<AlongOneDim>>(kOneDim)},
           {"mindspore.Slice", sharder<Slice<BeginAndSize>>(kSized, 0b110)},
           {"mindspore.StridedSlice", sharder<Slice<Strided>>(kStrided, 0b1110)}};

@@ -181,7 +181,7 @@
   out: n (g o) S
   reduce: {c: sum}
   linear: [x, w]
-  passes: [kernel_size, mode]
+  passes: [kernel_size, mode, pad_list]
   flops: 2 n g o c K S
   examples:
     - x=2x4x9x8 w=6x2x3x3 out_channel=6 kernel_size=3 pad_mode=pad pad=[1,0,2,1] stride=[2,1] group=2 -> 2x6x4x9
@@ -238,7 +238,7 @@
     - dy=2x3x4x5 x=2x3x8x10 kernel_size=[2,2] stride=[2,2] padding=[0,0] ceil_mode=0 count_include_pad=1
     - dy=2x3x4x5 x=2x3x8x10 indices=2x3x4x5:int64=0..80 kernel_size=[2,2] stride=[2,2] padding=[0,0] dilation=[1,1]
       ceil_mode=0
-- ops: [mindspore.AvgPool, mindspore.AvgPool3D, mindspore.MaxPool, mindspore.MaxPool3D]
+- ops: [mindspore.AvgPool, mindspore.MaxPool]
   args: x, *, kernel_size = 1, strides = 1, pad_mode = 'valid', data_format?
   let:
     is_same: pad_mode == 'same' or pad_mode == 'SAME'
@@ -252,7 +252,6 @@
   examples:
     - x=2x3x9x8 kernel_size=3 strides=2 -> 2x3x4x3
     - x=2x3x10x7 kernel_size=3 strides=2 pad_mode=same -> 2x3x5x4
-    - x=2x3x4x9x8 kernel_size=2 strides=2 -> 2x3x2x4x4
 - ops: [aten._adaptive_avg_pool2d.default, aten.adaptive_avg_pool1d.default, aten.adaptive_avg_pool2d.default]
   args: x, *, output_size
   let: {depth: len(output_size)}
@@ -267,7 +266,7 @@
 # ---- Resizing. The kernels place samples by the whole extents, so space stays whole.
 - ops: [aten.upsample_bicubic2d.default, aten.upsample_bilinear2d.default, aten.upsample_linear1d.default,
         aten.upsample_nearest2d.default, aten.upsample_trilinear3d.default, mindspore.ResizeBilinearV2,
-        mindspore.ResizeNearestNeighbor]
+        mindspore.ResizeNearestNeighbor, mindspore.ResizeNearestNeighborV2]
   args: {aten: "x, *, output_size as extents", mindspore: "x, size as extents"}
   in: {x: n c S}
   sizes: {extents: O}

@@ -535,6 +535,7 @@
   args: x, labels, *, is_grad = 0
   in: {x: n c, labels: n}
   out: n c if is_grad else scalar
+  passes: [sens]
   saves: [x, labels]
   steps:
     n c: |

@@ -42,7 +42,7 @@
   examples: ["4x12x5 dim=1 sizes=[3,-1] -> 4x3x4x5"]
 - plugin: [aten.slice.Tensor, aten.slice_copy.Tensor, mindspore.SliceExt]
   examples: ["4x9 dim=1 start=1 end=-1 step=2 -> 4x4", "4x9 dim=-1 start=0 end=9223372036854775807 step=1 -> 4x9"]
-- plugin: [aten.narrow.default]
+- plugin: [aten.narrow.default, mindspore.Narrow]
   examples: ["4x9 dim=1 start=-6 length=6 -> 4x6", "4x9 dim=1 start=2 length=5 -> 4x5"]
 - plugin: [mindspore.Slice]
   examples: ["4x9 begin=[0,2] size=[-1,5] -> 4x5"]

@@ -316,6 +316,7 @@
         mindspore.Sigmoid, mindspore.Sin, mindspore.Sinh, mindspore.Sqrt, mindspore.Tan, mindspore.Tanh,
         mindspore.Xlogy, mindspore.Zeta]
   like: mindspore.Abs
+  passes: [base, scale, shift]
   dtype: floated(promoted(xs, first, second))
   saves: {mindspore.Exp: [out], mindspore.Rsqrt: [out], mindspore.Sigmoid: [out], mindspore.Sqrt: [out],
           mindspore.Tanh: [out]}
@@ -332,6 +333,7 @@
   examples: ["xs=4x6:int32,6:int32=1..4 rounding_mode=floor", "xs=4x1,6"]
 - ops: [mindspore.AddExt, mindspore.AddN, mindspore.AssignAdd, mindspore.AssignSub, mindspore.Neg, mindspore.SubExt]
   like: mindspore.Abs
+  passes: [alpha, n]
   linear: [xs if not given(first) and not given(second)]
   examples: ["xs=4x6", "xs=4x6,4x6", "xs=4x1,6 alpha=2"]
 - {ops: [mindspore.Muls], like: mindspore.Abs, linear: [xs], examples: ["xs=4x6 second=2.5"]}

@@ -371,6 +371,7 @@
   sizes: {count: n}
   out: K n@axis
   dtype: promoted(xs)
+  passes: [N, num]
   linear: [xs]
   flops: 0
   examples: ["xs=4x6,4x6,4x6 axis=1 -> 4x3x6"]

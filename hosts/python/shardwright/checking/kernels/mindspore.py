@@ -15,7 +15,19 @@ from shardwright.checking.calls import Array, Call, Json
 from shardwright.checking.kernels import Framework
 
 # Primitives insist on the types of their arguments, and have no schema to ask.
-FLAGS = ("keep_dim", "keepdim", "transpose", "skip_", "is_", "exclusive", "reverse", "descending", "ceil_mode")
+FLAGS = (
+    "keep_dim",
+    "keepdim",
+    "transpose",
+    "skip_",
+    "is_",
+    "exclusive",
+    "reverse",
+    "descending",
+    "ceil_mode",
+    "has_bias",
+    "bidirectional",
+)
 TAKE_A_LIST = {"AddN": 0, "Concat": 0, "Stack": 0, "StackExt": 0, "Index": 1}  # From this input on.
 SIZES_FIRST = {"FillV2", "StandardNormal", "UniformReal"}
 SEEDS = ("seed", "Seed0")
@@ -64,12 +76,14 @@ class MindSpore(Framework):
         formals = inspect.signature(kind.__init__).parameters
         attrs = {key: converted(key, value) for key, value in call.attrs.items()}
         attrs |= {key: call.stream + 1 for key in SEEDS if key in formals}
+        if name == "Pad":
+            attrs["paddings"] = tuple(zip(attrs["paddings"][::2], attrs["paddings"][1::2], strict=True))
         primitive = kind(**{key: attrs.pop(key) for key in formals if key in attrs})
         tensors: list[Any] = [None if array is None else mindspore.Tensor(array.copy()) for array in call.inputs]
         if name in TAKE_A_LIST:
             tensors[TAKE_A_LIST[name] :] = [tuple(tensors[TAKE_A_LIST[name] :])]
-        # BatchNorm changes its running statistics, and not its first input.
-        changes_its_input = getattr(primitive, "side_effect_mem", False) and name != "BatchNorm"
+        # BatchNorm changes its running statistics, and not its first input. A view changes nothing.
+        changes_its_input = getattr(primitive, "side_effect_mem", False) and not name.endswith(("BatchNorm", "View"))
         if changes_its_input:
             tensors[0] = mindspore.Parameter(tensors[0], name="target")
         target = tensors[0] if changes_its_input else None
@@ -78,6 +92,8 @@ class MindSpore(Framework):
         arrays = [np.array(each.asnumpy()) for each in (result if isinstance(result, tuple | list) else [result])]
         if name == "BatchNorm" and not primitive.is_training:  # It leaves the batch's statistics undefined.
             arrays[1:] = map(np.zeros_like, arrays[1:])
+        if name == "LSTM":  # Nor is what it keeps for its backward pass defined.
+            arrays[3:] = [np.zeros((1, 1), each.dtype) for each in arrays[3:]]
         return arrays
 
 
