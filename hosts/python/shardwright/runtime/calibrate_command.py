@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 from shardwright._errors import Refusal
-from shardwright.runtime.command_line import check_writable, lead, parser_for, written_whole
+from shardwright._files import check_writable, written_whole
+from shardwright.runtime.command_line import lead, parser_for
 from shardwright.runtime.devices import ACCELERATORS, settings_from
 from shardwright.runtime.start import job_size, team_of
 from shardwright.runtime.team import Json

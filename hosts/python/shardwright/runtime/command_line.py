@@ -1,15 +1,10 @@
 """What `run` and `calibrate` share."""
 
 import argparse
-import contextlib
-import os
 import sys
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import BinaryIO
+from collections.abc import Callable
 
 from shardwright._arguments import Parser
-from shardwright._errors import Refusal
 from shardwright.runtime.start import join_job
 from shardwright.runtime.team import FAILED, RankFailure
 
@@ -48,25 +43,3 @@ def lead(command: Callable[[argparse.Namespace], int], parser: Parser, words: li
         return FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
-
-
-def check_writable(path: Path) -> None:
-    """Before any work is done for it."""
-    if path.is_dir() or not os.access(path if path.exists() else path.resolve().parent, os.W_OK):
-        raise Refusal(f"{path} cannot be written")
-
-
-@contextlib.contextmanager
-def written_whole(path: Path) -> Iterator[BinaryIO]:
-    if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
-        with path.open("wb") as file:
-            yield file
-        return
-    target = path.resolve()
-    staged = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        with staged.open("xb") as file:
-            yield file
-        staged.replace(target)
-    finally:
-        staged.unlink(missing_ok=True)

@@ -4,39 +4,17 @@ import argparse
 import json
 import math
 import sys
-import zipfile
-from collections.abc import Container
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
-
+from shardwright._arrays import read_arrays, write_arrays
 from shardwright._errors import Refusal
+from shardwright._files import check_writable
 from shardwright.runtime.check import QUANTISED, Verdict, compare, quantises_activations, whole_outputs
-from shardwright.runtime.command_line import check_writable, lead, parser_for, written_whole
+from shardwright.runtime.command_line import lead, parser_for
 from shardwright.runtime.devices import FULL_PRECISION, provider_named
 from shardwright.runtime.manifest import read_manifest
 from shardwright.runtime.session import Session
-from shardwright.runtime.tensors import Arrays
-
-
-def read_arrays(path: Path, names: Container[str]) -> Arrays:
-    with path.open("rb") as file:
-        try:
-            return {
-                name: archive[name] for archive in [np.lib.npyio.NpzFile(file)] for name in archive if name in names
-            }
-        except (ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise Refusal(f"{path} is not an .npz file of arrays, as numpy.savez writes: {error}") from error
-
-
-def write_arrays(path: Path, arrays: Arrays) -> None:
-    # Not by numpy.savez, which takes a tensor called "file" for its own argument.
-    with written_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                plain = array if array.dtype.isbuiltin != 2 else array.view((np.void, array.itemsize))
-                np.lib.format.write_array(entry, plain, allow_pickle=False)  # type: ignore[no-untyped-call]
 
 
 def run(options: argparse.Namespace) -> int:
