@@ -106,7 +106,7 @@ class Program {
   }
 
   static void add_model(CLI::App& command, ModelOptions& model) {
-    command.add_option("model", model.path, "An ONNX file")->required();
+    command.add_option("model", model.path, "An ONNX or a MindIR file")->required();
     add_repeated(command, "--dim", model.dims, "NAME=N", "The value of a symbolic dimension");
   }
 

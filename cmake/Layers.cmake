@@ -44,7 +44,7 @@ file(GLOB headers_of_solver RELATIVE ${ROOT} ${ROOT}/solver/*.h)  # The rest of 
 stack(planner/graph planner/dynamic planner/control planner/bind planner/training planner/lower planner/step
   planner/estimate planner/pipeline planner/search planner/step_search planner planner/explain ON reshard registry solver)
 stack(api/json api/query api/summary api/files api/explain api/report api ON planner)
-stack(hosts/common hosts/onnx hosts/readers hosts/c hosts/c/shardwright hosts/python ON api)
+stack(hosts/common hosts/onnx hosts/mindir hosts/readers hosts/c hosts/c/shardwright hosts/python ON api)
 stack(cli ON hosts)
 
 foreach(top ${tops})

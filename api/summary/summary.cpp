@@ -57,6 +57,18 @@ Json trial_to_json(const MeshTrial& trial, const Json& best) {
   return entry;
 }
 
+// Counts do not say which rank holds which block. This says how MindSpore deals them, for a node that reads a weight.
+void add_tensor_maps(Json& node, const Binding& binding, const Counts& counts, std::int64_t devices) {
+  const auto is_weight = [](const Json& input) { return input.is_object() && input["role"] == "parameter"; };
+  if (!binding.call.op.starts_with("mindspore.") || std::ranges::none_of(node["inputs"], is_weight)) return;
+  const CountedCall counted = apply_counts(binding.call, binding.map, counts, devices);
+  Json matrix = Json::array(), maps = Json::array();
+  for (const Mesh::Named& axis : counted.matrix.named()) matrix.push_back(axis.size);
+  for (const std::optional<TensorInfo>& input : counted.inputs)
+    maps.push_back(input ? json_of(input->tensor_map) : Json());
+  node["by_strategy"] = {{"device_matrix", std::move(matrix)}, {"tensor_maps", std::move(maps)}};
+}
+
 }  // namespace
 
 std::string held_layout_text(const Stage& stage, TensorId tensor) {
@@ -107,10 +119,13 @@ Json nodes_to_json(const Stage& stage) {
       within.insert(within.begin(), Json::array({bound.nesting->bodies[id].owner, bound.nesting->bodies[id].index}));
     }
     entry["op"] = bound.graph->nodes[node.node].op;
+    entry["name"] = bound.graph->nodes[node.node].name;
     entry["inputs"] = values(compute->operands);
     entry["outputs"] = values(compute->results);
-    if (const std::optional<Counts> counts = counts_of(bound.binding_of(node).map, compute->strategy))
+    if (const std::optional<Counts> counts = counts_of(bound.binding_of(node).map, compute->strategy)) {
       entry["strategy"] = counts_json(*counts);
+      add_tensor_maps(entry, bound.binding_of(node), *counts, stage.task.machine.mesh().devices());
+    }
   }
   return list;
 }

@@ -1,1 +1,1 @@
-shardwright_library(readers USES shardwright_onnx)
+shardwright_library(readers USES shardwright_mindir shardwright_onnx)

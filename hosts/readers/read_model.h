@@ -7,6 +7,7 @@
 
 namespace shardwright {
 
+// As MindIR if its name ends in .mindir, which MindSpore demands, and otherwise as ONNX.
 std::shared_ptr<const ModelFile> read_model(const std::filesystem::path& path);
 
 }  // namespace shardwright

@@ -41,6 +41,7 @@ NOT_RUN = {
     r"^mpirun .* shardwright calibrate ": f"{HOST_TESTS}/runtime/test_two_hosts.py::test_calibration_finds_the_hosts",
     r"^python examples/generate/generate.py ": f"{HOST_TESTS}/runtime/test_serving.py::test_the_example_generates",
     r"^build/bin/shardwright-mlir ": "tests/examples/test_mlir.py::test_the_perceptron_is_split",
+    r"^SHARDWRIGHT_PYTHON=.venv/mindspore": f"{HOST_TESTS}/mindspore_host/test_mindir_package.py::test_the_example",
     r"^from mindspore import": f"{HOST_TESTS}/mindspore_host/test_mindspore_package.py::test_shard_takes_the_strategy",
     r"^torchrun .* examples/torch/train.py ": f"{HOST_TESTS}/pytorch/test_torch_example.py::test_the_example_learns",
     r"^torchrun .* examples/finetune/": f"{HOST_TESTS}/pytorch/test_distribute_huggingface.py::test_the_example_has",

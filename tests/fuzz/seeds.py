@@ -78,6 +78,7 @@ def main(folder: Path) -> None:
             "tp=2,microbatch=1,schedule=1f1b,sequence_parallel=1,fused=1",
         ],
         "onnx": [*models()],
+        "mindir": [file.read_bytes() for file in sorted(ROOT.glob("tests/hosts/mindir/*.mindir"))],
     }
     for target, seeds in corpora.items():
         (folder / target).mkdir(parents=True)

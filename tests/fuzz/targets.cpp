@@ -15,6 +15,7 @@
 #include "core/layout/layout_text.h"
 #include "core/support/refusal.h"
 #include "hosts/common/emit_plan.h"
+#include "hosts/mindir/model.h"
 #include "hosts/onnx/model.h"
 #include "registry/examples.h"
 #include "reshard/emit_move.h"
@@ -61,7 +62,9 @@ const Fixtures& fixtures() {
 Plan planned(const ModelFile& model, Request request) {
   request.overhead = overhead_of(model);
   request.solver.threads = 1;
-  return run_job({.mesh = fixtures().mesh, .request = std::move(request)}, model.graph(), "", fixtures().registry).best;
+  Job job{.mesh = fixtures().mesh, .request = std::move(request)};
+  model.constrain(job, fixtures().registry);
+  return run_job(job, model.graph(), "", fixtures().registry).best;
 }
 
 void instantiate_last_rank(const Plan& plan) {
@@ -119,9 +122,10 @@ void recipe(std::string_view text) {
   instantiate_last_rank(run_job(job, fixtures().model.graph(), "", fixtures().registry).best);
 }
 
-void onnx_model(std::string_view bytes) {
+template <typename Model>
+void model_file(std::string_view bytes) {
   const fs::path file = file_with(bytes);
-  const onnx::Model model = onnx::Model::read(file);
+  const Model model = Model::read(file);
   const Plan found = planned(model, {fixtures().cluster});
   if (found.whole.estimate.memory.peak_bytes <= kMostBytesEmitted)
     emit_plan(model, found, file.parent_path() / "programs");
@@ -130,9 +134,15 @@ void onnx_model(std::string_view bytes) {
 }  // namespace
 
 std::string try_input(std::string_view target, std::string_view bytes) {
-  static const std::map<std::string_view, void (*)(std::string_view)> kTargets{
-      {"layout", layout}, {"rules", rules}, {"pins", pins},       {"cluster", cluster},
-      {"query", query},   {"plan", plan},   {"onnx", onnx_model}, {"recipe", recipe}};
+  static const std::map<std::string_view, void (*)(std::string_view)> kTargets{{"layout", layout},
+                                                                               {"rules", rules},
+                                                                               {"pins", pins},
+                                                                               {"cluster", cluster},
+                                                                               {"query", query},
+                                                                               {"plan", plan},
+                                                                               {"onnx", model_file<onnx::Model>},
+                                                                               {"mindir", model_file<mindir::Model>},
+                                                                               {"recipe", recipe}};
   try {
     kTargets.at(target)(bytes);
     return "";

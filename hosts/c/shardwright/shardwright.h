@@ -58,7 +58,7 @@ SW_API sw_error* sw_graph_add_tensor(sw_graph* graph, const char* tensor);
 /* Nodes are numbered from 0 in the order of these calls. */
 SW_API sw_error* sw_graph_add_node(sw_graph* graph, const char* node);
 SW_API sw_error* sw_graph_add_output(sw_graph* graph, const char* name);
-/* Nothing can be added to such a graph. */
+/* A path that ends in .mindir is read as MindIR. Nothing can be added to such a graph. */
 SW_API sw_error* sw_graph_read_onnx(const char* path, sw_graph** graph);
 SW_API void sw_graph_free(sw_graph* graph);
 

@@ -106,7 +106,7 @@ class Plan:
         self._handle.report(encode_path(path))
 
     def emit(self, folder: Path) -> None:
-        """Writes an ONNX model for each rank, and their manifest. The plan must be of an ONNX model."""
+        """Writes a model for each rank, and their manifest. The plan must be of an ONNX or a MindIR file."""
         self._handle.emit(encode_path(folder))
 
     def __repr__(self) -> str:
@@ -161,7 +161,7 @@ def plan(
     bodies: bool = True,
     engine: Engine | None = None,
 ) -> Plan:
-    """Splits a graph, or an ONNX file, over a mesh such as {"dp": 2, "tp": 4}, or over the best mesh of `devices`.
+    """Splits a graph, or a model file, over a mesh such as {"dp": 2, "tp": 4}, or over the best mesh of `devices`.
 
     The keywords are the options of `shardwright plan`. `pins` maps names or globs to layouts, or is a file of pins or a
     plan file. `cluster` is a preset's name, a file, or a mapping in a file's form. `even` forbids uneven splits, and

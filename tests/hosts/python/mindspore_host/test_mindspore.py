@@ -129,3 +129,26 @@ def test_a_bad_checkpoint_is_refused(change, message, tmp_path):
     (tmp_path / "s.json").write_text(json.dumps({"parallel_layout_item": {"w": item}}))
     with pytest.raises(Refusal, match=rf"s\.json: w: .*{message}"):
         read_pins(tmp_path / "s.json", {"a": 2, "b": 3}, {"w": [6, 6]})
+
+
+@pytest.mark.parametrize(
+    ("pins", "counts", "dealt"),
+    [
+        # The weight is stored split, and gathered for the product.
+        ({"x": "[dp*tp, _]", "w": "[dp, _]", "y": "[dp*tp, _]"}, [[8, 1], [1, 1]], "[_, _]"),
+        # The counts agree, but MindSpore makes neighbouring ranks the copies.
+        ({"x": "[_, _]", "w": "[_, tp]", "y": "[_, tp]"}, [[1, 1], [1, 4]], "[_, dp*tp/2]"),
+    ],
+)
+def test_a_checkpoints_strategies_and_layouts_agree(pins, counts, dealt, tmp_path):
+    graph = shardwright.Graph()
+    graph.node("mindspore.MatMul", [graph.input("x", [65536, 32]), graph.parameter("w", [32, 64])], "y")
+    graph.output("y")
+    plan, path = shardwright.plan(graph, MESH, pins=pins), tmp_path / "s.json"
+    with pytest.warns(UserWarning, match="slices of w, so their readers' are left out"):
+        write_checkpoint(plan, path)
+    assert (json.loads(path.read_text())["parallel_strategy_item"], read_pins(path, MESH)) == ({}, {"w": pins["w"]})
+    with pytest.warns(UserWarning, match="will store w otherwise"):
+        write_checkpoint(plan, path, keep="strategies")
+    assert json.loads(path.read_text())["parallel_strategy_item"]["MatMul_w"]["parallel_strategy"] == counts
+    assert read_pins(path, MESH) == {"w": dealt}
