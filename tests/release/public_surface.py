@@ -76,7 +76,7 @@ def python_names() -> dict[str, list[str] | None]:
         for name in module.__all__:
             value, path = getattr(module, name), f"{module.__name__}.{name}"
             # Users get these from `plan` and `parallelize`, and their constructors are private.
-            found[path] = None if name in ("Plan", "ParallelModule") else parameters(value)
+            found[path] = None if name in ("Plan", "ParallelModule") or not callable(value) else parameters(value)
             if inspect.isclass(value):
                 found |= {f"{path}.{key}": each for key, each in members(value).items()}
     return found
