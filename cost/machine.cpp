@@ -62,6 +62,20 @@ Link Machine::link(const Axes& group) const {
   return worst;
 }
 
+Link Machine::ideal_link(const Axes& axes) const {
+  const auto peak = [](const Link& each) {
+    return each.bandwidth * std::max({each.all_reduce, each.all_gather, each.all_to_all});
+  };
+  Link ideal{0, kUnlimited};
+  for (const Axis axis : axes) {
+    const std::optional<Link>& own = links_[axis.index];
+    // An all-to-all that spans hosts uses both levels at once.
+    ideal.bandwidth = std::max(ideal.bandwidth, own ? peak(*own) : peak(host_link_) + peak(port_));
+    ideal.latency = std::min(ideal.latency, own ? own->latency : std::min(host_link_.latency, port_.latency));
+  }
+  return ideal;
+}
+
 // Neighbouring axes count as one, so that a=4,b=3 lies on the hosts as dp=12 does.
 std::int64_t Machine::ranks_on_host(const Axes& group) const {
   std::int64_t ranks = 1;

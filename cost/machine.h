@@ -24,6 +24,8 @@ class Machine {
   }
   // A group has the least bandwidth and the greatest latency of its axes.
   Link link(const Axes& group) const;
+  // No collective over one of the axes has a lower latency than this link's, or a higher rate than its bandwidth.
+  Link ideal_link(const Axes& axes) const;
   // Whether every collective takes the same latency plus its bytes at the same rate, whatever its kind and group.
   bool is_uniform() const { return uniform_; }
 

@@ -19,7 +19,8 @@ struct Candidate {
 std::vector<Candidate> candidates_for(const Call& call, const FactorMap& map,
                                       std::span<const std::optional<Layout>> given, const Machine& machine, bool steps);
 
-// The one that communicates least, and of those the one that changes the fewest layouts.
+// The one that communicates least, and of those the one that changes the fewest layouts. It is the best of
+// candidates_for(), but only those are built whose moves could be cheap enough.
 Candidate best_candidate(const Call& call, const FactorMap& map, std::span<const std::optional<Layout>> given,
                          const Machine& machine, bool steps);
 

@@ -24,6 +24,11 @@ HERE = Path(__file__).resolve().parent
 BENCHMARK = HERE.parents[1] / "build/bin/core_bench"
 AXES = "abc"
 PASSES = 5
+WAYS = {
+    "in process": "propagate/equal_links",
+    "on unequal links": "propagate/unequal_links",
+    "through JSON": "through_json",
+}
 
 
 def spec_of(layout: str, shape: list[int], mesh: DeviceMesh) -> DTensorSpec:
@@ -56,7 +61,7 @@ def dtensor_seconds(pairs: list[tuple[DTensorSpec, DTensorSpec]], method: str) -
 
 
 def own_seconds(prefix: str) -> dict[str, float]:
-    options = [f"--benchmark_filter=^{prefix}/", f"--benchmark_repetitions={PASSES}", "--benchmark_min_time=0.1"]
+    options = [f"--benchmark_filter=^{prefix}/", f"--benchmark_repetitions={PASSES}", "--benchmark_min_time=0.05"]
     report = json.loads(subprocess.check_output([str(BENCHMARK), *options, "--benchmark_format=json"]))
     best: dict[str, float] = {}
     for run in (run for run in report["benchmarks"] if run["run_type"] == "iteration"):
@@ -93,17 +98,18 @@ def propagation_seconds(query: dict[str, Any]) -> float:
 
 def compare_queries() -> None:
     queries = [json.loads(line) for line in (HERE / "queries.jsonl").read_text().splitlines()]
-    direct, in_json = own_seconds("in_process"), own_seconds("through_json")
-    by_mesh: dict[str, list[tuple[float, float, float]]] = {}
+    own = own_seconds("propagate") | own_seconds("through_json")
+    groups: dict[str, list[int]] = {}
     for index, query in enumerate(queries):
-        times = (propagation_seconds(query), direct[f"in_process/{index}"], in_json[f"through_json/{index}"])
-        by_mesh.setdefault("x".join(map(str, query["mesh"].values())), []).append(times)
-    for mesh, rows in by_mesh.items():
-        theirs, own, own_json = (1e6 * statistics.geometric_mean(column) for column in zip(*rows, strict=True))
-        print(
-            f"A query on {mesh}: DTensor {theirs:.0f} us; in process {own:.2f} us ({theirs / own:.0f}x); "
-            f"through JSON {own_json:.1f} us ({theirs / own_json:.0f}x)"
-        )
+        operands = "stay" if index < len(queries) // 2 else "move"
+        groups.setdefault(f"{'x'.join(map(str, query['mesh'].values()))} whose operands {operands}", []).append(index)
+    for group, members in groups.items():
+        theirs = statistics.geometric_mean(propagation_seconds(queries[index]) for index in members)
+        figures = [f"DTensor {theirs * 1e6:.0f} us"]
+        for label, name in WAYS.items():
+            ours = statistics.geometric_mean(own[f"{name}/{index}"] for index in members)
+            figures.append(f"{label} {ours * 1e6:.1f} us ({theirs / ours:.0f}x)")
+        print(f"A query on {group}: {'; '.join(figures)}")
     yaml, plugin = own_seconds("bind_fused").values()
     print(f"Binding a rule: in YAML {yaml * 1e6:.2f} us, as a plugin {plugin * 1e6:.2f} us ({yaml / plugin:.2f}x)")
 

@@ -27,9 +27,7 @@ class Enumerator {
   Enumerator(const FactorMap& map, std::span<const Cuts> cuts, std::uint64_t may_pend, const SearchSpace& space)
       : map_(map), cuts_(cuts), space_(space) {
     for (FactorId factor = 0; factor < map.factors.size(); ++factor) {
-      // A window of one position is worth splitting: one rank then fetches it, not all ranks the whole input.
-      const std::int64_t least = map.has_window(factor) ? 1 : 2;
-      if (map.is_splittable(factor) && map.factors[factor].size >= least) factors_.push_back(factor);
+      if (may_split(map, factor)) factors_.push_back(factor);
     }
     for (int set = 0; set < map.linear.size(); ++set) {
       if (std::ranges::any_of(map.linear[set], [&](int i) { return i < 64 && (may_pend >> i & 1); }))
@@ -47,12 +45,20 @@ class Enumerator {
   }
 
  private:
+  bool may_go(Axis axis, FactorId where) const {
+    const Axes& axes = space_.divisions[0];
+    return space_.placement.empty() || space_.placement[std::ranges::find(axes, axis) - axes.begin()] == where;
+  }
+
   void place(const Strategy& strategy, std::span<const Axis> axes) {
     if (axes.empty()) return keep(strategy);
     const Axis axis = axes.front();
     const auto go_on = [&](const Strategy& next) { place(next, axes.subspan(1)); };
-    go_on(strategy);
-    for (const FactorId factor : factors_) place_on(strategy, factor, axis, go_on);
+    if (may_go(axis, kIdle)) go_on(strategy);
+    for (const FactorId factor : factors_) {
+      if (may_go(axis, factor)) place_on(strategy, factor, axis, go_on);
+    }
+    if (!may_go(axis, kPassing)) return;
     for (const int set : linear_) {
       Strategy next = strategy;
       next.passing.push_back(axis);
@@ -185,6 +191,12 @@ class Enumerator {
 };
 
 }  // namespace
+
+bool may_split(const FactorMap& map, FactorId factor) {
+  // A window of one position is worth splitting: one rank then fetches it, not all ranks the whole input.
+  const std::int64_t size = map.factors[factor].size;
+  return map.is_splittable(factor) && (size > 1 || (size == 1 && map.has_window(factor)));
+}
 
 SearchSpace search_space(const Mesh& mesh, std::span<const Layout> given) {
   SearchSpace space{{mesh.axes()}, mesh.devices() <= kMostDevicesToNest ? Unevenness::nested : Unevenness::single};

@@ -4,6 +4,7 @@
 // adds one that passes the sum on.
 #pragma once
 
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -19,6 +20,10 @@ enum class Unevenness : std::uint8_t {
   any,     // However many shards come out empty.
 };
 
+// For each axis of a division: the factor that it splits, or one of the two places below.
+using Placement = FactorIds;
+inline constexpr FactorId kIdle = -1, kPassing = std::numeric_limits<FactorId>::max();
+
 struct SearchSpace {
   // Each entry divides the mesh into axes or parts of them, which are placed independently.
   std::vector<Axes> divisions;
@@ -28,7 +33,12 @@ struct SearchSpace {
   bool pairs = false;  // Whether the host runs paired strategies.
   // If above 1, a causal ring's factors may also be dealt out to so many ranks, a position at a time.
   std::int64_t stripes = 1;
+  // If it is not empty, there is one division, and its axes go only there.
+  Placement placement;
 };
+
+// Whether any strategy that is listed splits the factor.
+bool may_split(const FactorMap& map, FactorId factor);
 
 // The space for a mesh, widened so that it holds the `given` layouts.
 SearchSpace search_space(const Mesh& mesh, std::span<const Layout> given);

@@ -1,5 +1,7 @@
 // Every strategy of a call, run on shards, gives the slices of the whole result. A rule's `value` is the kernel.
 
+#include <array>
+
 #include <gtest/gtest.h>
 
 #include "core/layout/layout_text.h"
@@ -141,6 +143,37 @@ TEST(Strategies, TheOneChosenForGivenLayoutsIsValidAndNoneIsBetter) {
         ASSERT_NO_FATAL_FAILURE(check(call, map, best.strategy, mesh, draw));
       }
     }
+  }
+}
+
+TEST(Strategies, TheBoundOnMovesHidesNoBetterOne) {
+  const std::vector<Call> calls{
+      call_of("onnx.MatMul", {"6x12x8", "8x36"}),
+      call_of("onnx.Gemm", {"24x5", "5x16", "16"}),
+      call_of("onnx.Mul", {"48x1", "48x48"}),
+      call_of("onnx.Add", {"144x144", "144x144"}),
+      call_of("onnx.Reshape", {"8x12", "[2, 4, 3, 4]"}),
+      call_of("onnx.Slice", {"9x4", "[7]", "[0]", "[0]", "[-2]"}),
+      call_of("onnx.ReduceMax", {"12x2", "[0]"}),
+  };
+  Draw draw(3);
+  for (int round = 0; round < 105; ++round) {
+    const Call& call = calls[round % calls.size()];
+    const FactorMap map = map_of(call);
+    const Mesh mesh = Mesh::parse(std::array{"a=2,b=4", "a=3,b=2", "a=4,b=4", "a=2,b=2,c=2"}[draw.below(4)]);
+    const Machine machine = round % 3 == 0   ? draw.unequal_links(mesh)
+                            : round % 3 == 1 ? draw.pooled_ports(mesh)
+                                             : equal_links(mesh, draw.below(2) * 1e-6);
+    std::vector<std::optional<Layout>> given(call.inputs.size());
+    std::string trace = call.op + " on " + mesh.text();
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      if (map.inputs[i].use != Use::tensor) continue;
+      given[i] = draw.layout(map.inputs[i].type.shape, mesh, true);
+      trace += " " + to_text(*given[i], map.inputs[i].type.shape, mesh);
+    }
+    const auto chosen = burden_of(call, map, best_candidate(call, map, given, machine, true), given, machine);
+    for (const Candidate& other : candidates_for(call, map, given, machine, true))
+      ASSERT_LE(chosen.first, burden_of(call, map, other, given, machine).first * (1 + 1e-6)) << trace;
   }
 }
 
