@@ -154,4 +154,8 @@ ValueId emit_move(Builder& builder, ValueId value, const Shape& shape, const Lay
   return value;
 }
 
+ValueId take_slice(Builder& builder, ValueId whole, const Shape& shape, const Layout& layout, Rank rank) {
+  return take(builder, whole, local_indices(layout, shape, rank), local_indices({}, shape, rank));
+}
+
 }  // namespace shardwright

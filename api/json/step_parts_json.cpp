@@ -4,9 +4,8 @@
 
 #include "api/json/program_json.h"
 #include "api/json/step_json.h"
-#include "core/program/packing.h"
 #include "core/steps/emit_call.h"
-#include "planner/lower/backward.h"
+#include "reshard/emit_move.h"
 
 namespace shardwright {
 namespace {
@@ -44,10 +43,8 @@ class PartWriter {
 
   Json constant_part(ValueId id) {
     Builder builder;
-    const Shape& shape = type_of(id).shape;
     const ValueId whole = builder.constant(*bound_.folded[program_.values[id].tensor]);
-    const ValueId own =
-        take(builder, whole, local_indices(layout_of(id), shape, rank_), local_indices({}, shape, rank_));
+    const ValueId own = take_slice(builder, whole, type_of(id).shape, layout_of(id), rank_);
     return add(std::move(builder), {own});
   }
 
@@ -95,7 +92,7 @@ class PartWriter {
     std::size_t collective = 0;
     for (Json& instruction : programs_[add(std::move(builder), std::move(outputs))]["instructions"]) {
       if (instruction.contains("group"))
-        instruction["backward"] = goes_back(stage_.task, step.node, *program_.costs[step.node], collective++);
+        instruction["backward"] = stage_.task.load->goes_back(step.node, *program_.costs[step.node], collective++);
     }
   }
 

@@ -1,7 +1,5 @@
 #include "planner/lower/backward.h"
 
-#include <algorithm>
-
 namespace shardwright {
 
 std::optional<std::size_t> remade_for(const Task& task, const Assignment& assignment, const Program& program,
@@ -19,18 +17,7 @@ bool goes_back(const Task& task, const Program& program, std::size_t step, std::
   if (const auto* transfer = std::get_if<Program::Transfer>(&program.steps[step].action))
     return task.load->has_gradient(program.values[transfer->result].tensor);
   const auto& compute = std::get<Program::Compute>(program.steps[step].action);
-  return goes_back(task, compute.node, *compute.cost, collective);
-}
-
-bool goes_back(const Task& task, std::int32_t node, const CallCost& cost, std::size_t collective) {
-  const std::vector<InnerCollective>& collectives = cost.collectives;
-  const auto is_sum = [](const InnerCollective& each) {
-    return each.reduction == Reduction::sum && can_have_gradient(each.dtype);
-  };
-  // A max all-reduce needs a gradient unless it only stabilises a softmax, which has a sum too.
-  const InnerCollective& own = collectives.at(collective);
-  return task.load->nodes[node].goes_back() &&
-         (std::ranges::any_of(collectives, is_sum) ? is_sum(own) : can_have_gradient(own.dtype));
+  return task.load->goes_back(compute.node, *compute.cost, collective);
 }
 
 }  // namespace shardwright

@@ -14,6 +14,5 @@ std::optional<std::size_t> remade_for(const Task& task, const Assignment& assign
 
 // Whether a gradient goes back through the step's collective of that number.
 bool goes_back(const Task& task, const Program& program, std::size_t step, std::size_t collective);
-bool goes_back(const Task& task, std::int32_t node, const CallCost& cost, std::size_t collective);
 
 }  // namespace shardwright

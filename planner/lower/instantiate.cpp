@@ -1,4 +1,3 @@
-#include "core/program/packing.h"
 #include "core/support/refusal.h"
 #include "planner/control/nesting.h"
 #include "planner/dynamic/emitter.h"
@@ -44,11 +43,11 @@ class Instantiation {
     const auto& [tensor, layout, named] = program_.values[load.result];
     const TensorType& type = bound_.types[tensor];
     if (!bound_.is_constant(tensor)) return define(load.result, builder_.input(local_type(load.result)));
-    const std::vector<Runs> own = local_indices(layout, type.shape, rank_);
-    if (!bound_.folded[tensor]) return define(load.result, builder_.stored(tensor, type.dtype, own));
+    if (!bound_.folded[tensor])
+      return define(load.result, builder_.stored(tensor, type.dtype, local_indices(layout, type.shape, rank_)));
     if (dynamic_) dynamic_->check();
     const ValueId whole = dynamic_ ? dynamic_->folded(tensor) : builder_.constant(*bound_.folded[tensor]);
-    define(load.result, take(builder_, whole, own, local_indices({}, type.shape, rank_)));
+    define(load.result, take_slice(builder_, whole, type.shape, layout, rank_));
   }
 
   void emit(const Program::Transfer& transfer) {

@@ -54,18 +54,6 @@ ById<TensorId, Splits> find_stream(const BoundGraph& graph) {
   return dims;
 }
 
-ById<TensorId, bool> find_data(const BoundGraph& graph) {
-  ById<TensorId, bool> is_data(graph.types.size());
-  for (const TensorId id : graph.inputs) is_data[id] = true;
-  for (const BoundNode& node : graph.nodes) {
-    const bool reads_data = std::ranges::any_of(node.inputs, [&](TensorId id) { return id != kAbsent && is_data[id]; });
-    for (const TensorId id : node.outputs) {
-      if (id != kAbsent) is_data[id] = reads_data;
-    }
-  }
-  return is_data;
-}
-
 // The dimension of the experts in each weight that a dispatching call reads, and in those that it is made from.
 ById<TensorId, Splits> find_experts(const BoundGraph& graph, const ById<TensorId, bool>& is_weight) {
   ById<TensorId, Splits> dims(graph.types.size());
@@ -146,7 +134,7 @@ std::vector<RecipeAxes> recipe_axes_of(const Mesh& mesh) {
 RecipeConstraints::RecipeConstraints(const Task& task)
     : task_(task),
       is_weight_(find_weights(task.graph)),
-      is_data_(find_data(task.graph)),
+      is_data_(computed_from(task.graph, task.graph.inputs)),
       batch_(trace_batch(task.graph, task.uses, batch_of(task.graph))),
       sequence_(trace_sequence(task.graph, task.uses)),
       stream_dims_(find_stream(task.graph)),

@@ -36,6 +36,17 @@ void read_saved(Work& work, const Task& task, const Shares& shares, std::int32_t
   work.outputs[0] += mask_share(task, shares, node);
 }
 
+// A planned backward pass gives every rank the whole gradient of a scalar result. So where a loss sums its terms to a
+// scalar, the way back needs no collective.
+bool has_equal_gradients(const Task& task, std::int32_t node, const InnerCollective& inner) {
+  const auto has_dimensions = [&](TensorId id) {
+    return task.load->has_gradient(id) && !task.graph.types[id].shape.empty();
+  };
+  return !task.load->is_mirrored() && inner.reduction == Reduction::sum &&
+         8 * inner.operand_bytes <= bits_of(inner.dtype) &&
+         std::ranges::none_of(task.graph.nodes[node].outputs, has_dimensions);
+}
+
 }  // namespace
 
 Shares::Shares(const Task& task, const StepOptions& options)
@@ -158,11 +169,13 @@ KernelCost kernel_cost(const Task& task, const Work& work, double shard_bytes) {
 std::vector<InnerCollective> collectives_of(const Task& task, std::int32_t node, const Work& work,
                                             const CallCost& cost) {
   std::vector<InnerCollective> made;
-  for (InnerCollective inner : cost.collectives) {
+  for (std::size_t index = 0; index < cost.collectives.size(); ++index) {
+    const bool is_backward = work.collectives == Work::Collectives::backward;
+    InnerCollective inner = cost.collectives[index];
+    if (is_backward && (!task.load->goes_back(node, cost, index) || has_equal_gradients(task, node, inner))) continue;
     inner.operand_bytes *= work.share;
     inner.received_bytes *= work.share;
-    if (work.collectives == Work::Collectives::backward) {
-      if (!task.load->goes_back(task.graph, node, inner)) continue;
+    if (is_backward) {
       if (inner.is_ring) made.push_back(inner);
       inner.kind = transposed(inner.kind);
     }

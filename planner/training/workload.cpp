@@ -23,14 +23,11 @@ void mark_trained(Workload& load, const BoundGraph& bound, const ById<TensorId, 
 
 // A tensor has a gradient if it is a float on a path from a trained weight to an output.
 void mark_gradients(Workload& load, const BoundGraph& bound) {
-  std::vector<bool> depends(bound.types.size());
-  for (TensorId id{}; id < depends.size(); ++id) depends[id] = load.tensors[id].trained;
-  for (const BoundNode& node : bound.nodes) {
-    if (std::ranges::none_of(node.inputs, [&](TensorId id) { return id != kAbsent && depends[id]; })) continue;
-    for (const TensorId id : node.outputs) {
-      if (id != kAbsent) depends[id] = can_have_gradient(bound.types[id].dtype);
-    }
+  std::vector<TensorId> trained;
+  for (TensorId id{}; id < load.tensors.size(); ++id) {
+    if (load.tensors[id].trained) trained.push_back(id);
   }
+  const ById<TensorId, bool> depends = computed_from(bound, trained, can_have_gradient);
   for (const TensorId id : bound.outputs) load.tensors[id].has_gradient = depends[id];
   for (const BoundNode& node : std::views::reverse(bound.nodes)) {
     if (std::ranges::none_of(node.outputs, [&](TensorId id) { return load.has_gradient(id); })) continue;
@@ -158,6 +155,18 @@ ById<TensorId, bool> find_weights(const BoundGraph& bound) {
   return weights;
 }
 
+ById<TensorId, bool> computed_from(const BoundGraph& bound, std::span<const TensorId> sources, bool (*passes)(DType)) {
+  ById<TensorId, bool> reached(bound.types.size());
+  for (const TensorId id : sources) reached[id] = true;
+  for (const BoundNode& node : bound.nodes) {
+    if (std::ranges::none_of(node.inputs, [&](TensorId id) { return id != kAbsent && reached[id]; })) continue;
+    for (const TensorId id : node.outputs) {
+      if (id != kAbsent) reached[id] = passes(bound.types[id].dtype);
+    }
+  }
+  return reached;
+}
+
 DType Workload::accumulator_dtype(DType weight) const {
   return !is_mirrored() && bits_of(weight) < 32 ? DType::float32 : weight;
 }
@@ -168,12 +177,14 @@ double Workload::state_bytes(DType weight) const {
   return master + (training.optimizer == Optimizer::adam ? 2 * moment : 0);
 }
 
-bool Workload::goes_back(const BoundGraph& bound, std::int32_t node, const InnerCollective& inner) const {
-  // A max all-reduce beside a sum only stabilises a softmax, and needs no gradient.
-  if (!nodes[node].goes_back() || inner.reduction != Reduction::sum || !can_have_gradient(inner.dtype)) return false;
-  // A planned backward pass gives every rank the whole gradient of a scalar, so a loss has nothing to sum.
-  const auto has_dimensions = [&](TensorId id) { return has_gradient(id) && !bound.types[id].shape.empty(); };
-  return is_mirrored() || std::ranges::any_of(bound.nodes[node].outputs, has_dimensions);
+bool Workload::goes_back(std::int32_t node, const CallCost& cost, std::size_t collective) const {
+  const auto is_sum = [](const InnerCollective& each) {
+    return each.reduction == Reduction::sum && can_have_gradient(each.dtype);
+  };
+  // A max all-reduce needs a gradient unless it only stabilises a softmax, which has a sum too.
+  const InnerCollective& own = cost.collectives.at(collective);
+  return nodes[node].goes_back() &&
+         (std::ranges::any_of(cost.collectives, is_sum) ? is_sum(own) : can_have_gradient(own.dtype));
 }
 
 Workload describe_workload(const BoundGraph& bound, const ById<TensorId, Uses>& uses, const Training& training) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "cost/call_cost.h"
@@ -18,6 +19,10 @@ bool can_have_gradient(DType dtype);
 
 // Parameters, and what is computed from parameters and constants alone, as a weight's cast is.
 ById<TensorId, bool> find_weights(const BoundGraph& bound);
+
+// The `sources`, and whatever is computed from them by way of tensors whose type `passes`.
+ById<TensorId, bool> computed_from(
+    const BoundGraph& bound, std::span<const TensorId> sources, bool (*passes)(DType) = [](DType) { return true; });
 
 struct NodeTraining {
   Kernel kernel = Kernel::elementwise;
@@ -59,8 +64,8 @@ struct Workload {
   DType accumulator_dtype(DType weight) const;
   // Of the optimiser's state, for each element of a weight.
   double state_bytes(DType weight) const;
-  // Whether the node's backward pass makes the transpose of one of its own collectives.
-  bool goes_back(const BoundGraph& bound, std::int32_t node, const InnerCollective& inner) const;
+  // Whether a gradient goes back through the node's own collective of that number.
+  bool goes_back(std::int32_t node, const CallCost& cost, std::size_t collective) const;
 };
 
 Workload describe_workload(const BoundGraph& bound, const ById<TensorId, Uses>& uses, const Training& training);

@@ -1,12 +1,13 @@
 """What a step's program holds in memory, and the options that the search may and may not choose."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
-from harness import Refused, parse
-from networks import perceptron, plan, saved
+from harness import SLOW_LINKS, Refused, parse
+from networks import cluster_file, perceptron, plan, saved
 from transformer import Transformer
 
 WIDTH, LAYERS = 256, 16
@@ -100,3 +101,27 @@ def test_more_microbatches_are_tried_where_they_let_a_faster_plan_fit(tmp_path):
     options = (saved(chain(layer, rows=8192), tmp_path / "model.onnx"), "--train", "--mesh", "a=8", *pins)
     options += ("--memory", 13 * WEIGHT)
     assert plan(*options)["received_bytes"] <= 1.01 * plan(*options, "--microbatches", 1024)["received_bytes"]
+
+
+@pytest.mark.parametrize(
+    ("result", "steps", "back"),
+    [
+        ("n", "max(x, s)", 1),
+        ("n", "sum(exp(x - max(x, s)), s)", 1),  # The max only keeps the exponentials small.
+        ("scalar", "sum(x, n, s)", 0),  # Every rank has the whole gradient of a scalar.
+        ("scalar", "sum(x * sum(x, s), n, s)", 1),
+    ],
+)
+def test_the_estimate_counts_the_collectives_that_a_gradient_crosses(tmp_path, result, steps, back):
+    factors = "s" if result == "n" else "n s"
+    rule = {"ops": ["my.Op"], "in": {"x": "n s"}, "out": result, "whole": factors.split(), "steps": {factors: steps}}
+    (tmp_path / "rule.yaml").write_text(json.dumps([rule]))
+    model = parse(f"""<ir_version: 10, opset_import: ["" : 21, "my" : 1]>
+        g () => (float{"[8]" if result == "n" else ""} y) {{ y = my.Op(w) }}""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.zeros((8, 4096), np.float32), "w"))
+    cluster = cluster_file(tmp_path, device=SLOW_LINKS["device"])
+    options = [saved(model, tmp_path / "model.onnx"), "--mesh", "a=2", "--pin", "w=[_, a]", "--cluster", cluster]
+    options += ["--rules", tmp_path / "rule.yaml"]
+    forward = steps.count("sum(") + steps.count("max(")
+    assert plan(*options)["collectives"] == {"AllReduce": forward}
+    assert plan(*options, "--train")["collectives"] == {"AllReduce": forward + back}
