@@ -6,31 +6,16 @@ not part of this project. Most runs take no part in the fit.
 
 import argparse
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
+from against_published import print_errors
 from error_plot import draw
-from measured_runs import Run, read_runs
+from measured_runs import read_runs
 from preset_files import number_text, read_preset, rewrite_preset
-from run_fits import TERMS, Planner, Presets, Quantity, fit_runs
+from run_fits import TERMS, Planner, Presets, fit_runs
 from table_fits import fit_tables
 
 ROOT = Path(__file__).resolve().parents[2]
-
-
-def print_errors(planner: Planner, runs: Sequence[Run], presets: Presets, quantity: Quantity) -> None:
-    runs = [run for run in runs if getattr(run, quantity)]
-    errors = np.expm1(planner.log_errors(runs, presets, quantity))
-    groups = {"all": [True] * len(runs), "fitted": [not run.is_held_back for run in runs]}
-    groups["held back"] = [run.is_held_back for run in runs]
-    groups |= {name: [run.source == name for run in runs] for name in sorted({run.source for run in runs})}
-    print(f"\n{quantity:14}{'runs':>6}{'median':>9}{'90th':>9}{'bias':>9}")
-    for name, members in groups.items():
-        if any(members):
-            own = errors[members]
-            median, ninetieth = np.quantile(np.abs(own), [0.5, 0.9])
-            print(f"{name:14}{len(own):6}{median:9.1%}{ninetieth:9.1%}{np.median(own):+9.1%}")
 
 
 def starting_figures(folder: Path, preset: str) -> dict[str, float]:
