@@ -1,5 +1,6 @@
 """Random calls inside an If, a Loop, a Scan or a function. `python bodies.py FAMILY FIRST LAST` tries those seeds."""
 
+import contextlib
 import copy
 
 import calls
@@ -10,6 +11,7 @@ import runner
 from calls import Draw
 from onnx import TensorProto, helper, numpy_helper
 
+ATTEMPTS, SEEDS_APART = 20, 1_000_000
 CONSTANTS = {"yes": np.array(True), "two": np.array(2), "last": np.array(1), "steps": np.zeros(2, np.float32)}
 
 
@@ -65,20 +67,27 @@ def wrap(model: onnx.ModelProto, draw: Draw) -> None:
             make_heavy(graph)
 
 
+class NoReference(Exception):
+    """In a body, ONNX Runtime holds some calls to a shape that it infers wrongly, and so cannot run the whole model."""
+
+
 def wrapped(model: onnx.ModelProto, draw: Draw, feeds: list[runner.Tensors]) -> onnx.ModelProto:
-    """Or as it is: in a body, ONNX Runtime holds some calls to a shape that it infers wrongly."""
     result = copy.deepcopy(model)
     wrap(result, draw)
     try:
         for each in feeds:
             runner.run([result], [each])
-    except calls.KERNEL_ERRORS:
-        return model
+    except calls.KERNEL_ERRORS as error:
+        raise NoReference from error
     return result
 
 
 def check(name: str, seed: int) -> None:
-    (lengths if seed % 2 else calls).check(name, seed, wrapped)
+    """Always shards a call in a body: the family's first from this seed for which there is a reference."""
+    for attempt in range(ATTEMPTS):
+        with contextlib.suppress(NoReference):
+            return (lengths if seed % 2 else calls).check(name, seed + attempt * SEEDS_APART, wrapped)
+    raise AssertionError(f"ONNX Runtime ran none of {ATTEMPTS} calls of {name} in a body")
 
 
 if __name__ == "__main__":
