@@ -115,6 +115,9 @@ class ClusterReader {
   }
 
   Cluster read(const Yaml& file, int depth = 0) const {
+    if (file.kind == Yaml::Kind::null)
+      refuse("{} is empty; describe the cluster, or name one to start from, as `preset: {}`", *file.file,
+             kDefaultCluster);
     if (const Yaml* version = file.find("version"); version && parse_integer(version->text()) != kClusterFormat) {
       version->refuse("the file is of version {}, and this release reads version {}", version->scalar, kClusterFormat);
     }

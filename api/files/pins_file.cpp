@@ -42,6 +42,7 @@ std::vector<Pin> read_pins(const std::filesystem::path& path) {
   std::vector<std::string> lines = absl::StrSplit(text, '\n');
   for (std::string& line : lines) line = with_quotes(std::move(line));
   const Yaml file = parse_yaml(absl::StrJoin(lines, "\n"), path.string());
+  if (file.kind == Yaml::Kind::null) refuse("{} is empty; if no pins are meant, write {{}}", path.string());
   std::vector<Pin> pins;
   for (const auto& [name, layout] : file.map("lines like `name: \"[dp, _]\"`"))
     pins.push_back({name.scalar, layout_text(layout), name.place()});

@@ -126,7 +126,7 @@ Json parse_plan(std::string_view text) {
 class StageReader {
  public:
   StageReader(const Json& stage, const BoundGraph& bound, std::int64_t version)
-      : stage_(stage), bound_(bound), version_(version), names_(*bound.graph), mesh_(mesh_from(field(stage, "mesh"))) {}
+      : stage_(stage), bound_(bound), version_(version), names_(*bound.graph), mesh_(stored_mesh(stage)) {}
 
   Plan read(const Request& request, double lower_bound) const {
     Entries nodes, tensors;
@@ -296,9 +296,11 @@ std::string plan_to_text(const Plan& plan, const fs::path& model_file) {
   const std::int64_t version = version_for(plan);
   const bool with_gradients = version > 1 && plan.request.training;
   std::string text = fmt::format(R"({{"format": "{}", "version": {},)", kFormat, version);
-  text += fmt::format("\n\"model\": {},\n\"settings\": {},\n\"summary\": {},\n\"stages\": [{{\"mesh\": {}",
-                      dump_json(model), dump_json(settings_to_json(plan.request, version > 1)),
-                      dump_json(estimate_to_json(plan)), dump_json(json_of(stage.task.machine.mesh())));
+  const Json mesh = mesh_fields(stage.task.machine.mesh());
+  text +=
+      fmt::format("\n\"model\": {},\n\"settings\": {},\n\"summary\": {},\n\"stages\": [{{\"mesh\": {}, \"axes\": {}",
+                  dump_json(model), dump_json(settings_to_json(plan.request, version > 1)),
+                  dump_json(estimate_to_json(plan)), dump_json(mesh["mesh"]), dump_json(mesh["axes"]));
   if (with_gradients) text += fmt::format(",\n\"step\": {}", dump_json(json_of(stage.assignment.step)));
   if (stage.task.graph.nesting) text += ",\n\"bodies\": true";
   if (plan.pipeline) text += fmt::format(",\n\"pipeline\": {}", dump_json(cuts_to_json(plan)));
@@ -332,13 +334,18 @@ void read_findings(const Json& summary, Plan& plan) {
   read("one_device", plan.one_device, baseline_from);
 }
 
+// Release 0.1.0 wrote no `axes`, and wrote `tensors` before `nodes`.
+bool has_lost_axis_order(const Json& stage, const Mesh& mesh) {
+  return !find_field(stage, "axes") && stage["mesh"].is_object() && mesh.axes().size() > 1 &&
+         std::ranges::is_sorted(stage.get_ref<const Json::object_t&>(), {}, &Json::object_t::value_type::first);
+}
+
 Plan plan_from_json(const Json& plan, const Graph& graph, const Registry& registry, OverheadOf overhead) {
   const Json& model = field(plan, "model");
   if (field(model, "fingerprint") != fingerprint(graph)) {
     refuse(
         "the plan was made for another model, of {} nodes; this one has {}, or other names, shapes or attributes. To "
-        "take only "
-        "its weights' layouts, give it to --pins",
+        "take only its weights' layouts, give it to --pins",
         integer_field(model, "nodes", 0), graph.nodes.size());
   }
   Request request = settings_from_json(field(plan, "settings"));
@@ -351,6 +358,11 @@ Plan plan_from_json(const Json& plan, const Graph& graph, const Registry& regist
   Plan read =
       StageReader(plan["stages"][0], bound, version).read(request, number_field(summary, "lower_bound_seconds"));
   read_findings(summary, read);
+  if (const Mesh& mesh = read.whole.task.machine.mesh(); has_lost_axis_order(plan["stages"][0], mesh)) {
+    read.whole.task.graph.warnings.push_back(fmt::format(
+        "the plan's keys were sorted, so its mesh {} may have had another order; list that as \"axes\" beside it",
+        mesh.text()));
+  }
   return read;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/support/encoding.h"
 #include "core/support/limits.h"
 #include "core/support/refusal.h"
 #include "core/support/text.h"
@@ -60,6 +61,17 @@ std::optional<Operand> operand_from(const Json& input) {
   return typed_value_from(input);
 }
 
+// With `change` applied to every text, keys included.
+Json with_texts(Json value, std::string (&change)(std::string)) {
+  if (value.is_string()) return change(value.get<std::string>());
+  if (value.is_primitive()) return value;
+  for (Json& item : value) item = with_texts(std::move(item), change);
+  if (value.is_array()) return value;
+  Json::object_t renamed;
+  for (auto& [key, item] : value.get_ref<Json::object_t&>()) renamed.emplace_back(change(key), std::move(item));
+  return renamed;
+}
+
 }  // namespace
 
 Json parse_json(std::string_view text) {
@@ -70,14 +82,21 @@ Json parse_json(std::string_view text) {
   try {
     // The callback is slow, and a text with few brackets does not need it.
     const bool shallow = std::ranges::count(text, '[') + std::ranges::count(text, '{') <= kMaxNesting;
-    return shallow ? Json::parse(text) : Json::parse(text, limit_depth);
+    Json value = shallow ? Json::parse(text) : Json::parse(text, limit_depth);
+    return may_escape_stray_bytes(text) ? with_texts(std::move(value), with_stray_bytes_restored) : std::move(value);
   } catch (const Json::exception& error) {
     const std::string_view why = error.what();
     throw Refusal(fmt::format("this is not valid JSON: {}", why.substr(why.find(']') + 2, 300)), "invalid_json");
   }
 }
 
-std::string dump_json(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string dump_json(const Json& value) {
+  try {
+    return value.dump();
+  } catch (const Json::type_error&) {
+    return with_texts(value, with_stray_bytes_escaped).dump();
+  }
+}
 
 void allow_keys(const Json& object, std::string_view what, const std::vector<std::string>& keys) {
   if (!object.is_object()) refuse_kind(object, what, "an object");
@@ -218,6 +237,17 @@ Mesh mesh_from(const Json& value) {
   return Mesh(std::move(axes));
 }
 
+Mesh stored_mesh(const Json& object) {
+  Mesh mesh = mesh_from(field(object, "mesh"));
+  if (!find_field(object, "axes")) return mesh;
+  const std::vector<std::string> names = texts_field(object, "axes");
+  std::vector<Mesh::Named> axes = mesh.named();
+  if (!std::ranges::is_permutation(names, axes, {}, {}, &Mesh::Named::name))
+    refuse("axes must name each axis of the mesh {} once", mesh.text());
+  std::ranges::sort(axes, {}, [&](const Mesh::Named& axis) { return std::ranges::find(names, axis.name); });
+  return Mesh(std::move(axes));
+}
+
 Rank rank_in(const Mesh& mesh, std::int64_t rank) {
   if (rank < 0 || rank >= mesh.devices()) refuse("there is no rank {} in the mesh {}", rank, mesh.text());
   return static_cast<Rank>(rank);
@@ -245,10 +275,13 @@ Json json_of(const Attribute& value) {
   return literal->type.shape.empty() ? items[0] : items;
 }
 
-Json json_of(const Mesh& mesh) {
-  Json axes = Json::object();
-  for (const auto& [name, size] : mesh.named()) axes[name] = size;
-  return axes;
+Json mesh_fields(const Mesh& mesh) {
+  Json sizes = Json::object(), names = Json::array();
+  for (const auto& [name, size] : mesh.named()) {
+    sizes[name] = size;
+    names.push_back(name);
+  }
+  return {{"mesh", std::move(sizes)}, {"axes", std::move(names)}};
 }
 
 }  // namespace shardwright

@@ -15,8 +15,9 @@ namespace shardwright {
 // Ordered, since the order of a mesh's axes matters.
 using Json = nlohmann::ordered_json;
 
+// Bytes that are not UTF-8, as a tensor's name may have, pass through these two: see core/support/encoding.h.
 Json parse_json(std::string_view text);
-// On one line. Bytes that are not UTF-8, as a tensor's name may have, are replaced.
+// On one line.
 std::string dump_json(const Json& value);
 
 // Also refuses a value that is no object.
@@ -49,6 +50,8 @@ Attributes attributes_from(const Json& call);
 Call call_from(const Json& query, std::string op);
 // {"dp": 2, "tp": 4}, or "dp=2,tp=4".
 Mesh mesh_from(const Json& value);
+// From what mesh_fields() gives, or from "mesh" alone.
+Mesh stored_mesh(const Json& object);
 // Refuses a rank that the mesh lacks.
 Rank rank_in(const Mesh& mesh, std::int64_t rank);
 
@@ -56,6 +59,7 @@ Json json_of(const Shape& shape);
 // A flat list. JSON has no number for inf, -inf and nan, so here and in what is read they are {"float": "inf"}.
 Json elements_json(const Literal& literal);
 Json json_of(const Attribute& value);
-Json json_of(const Mesh& mesh);
+// {"mesh": {"dp": 2, "tp": 4}, "axes": ["dp", "tp"]}. The list keeps their order where a tool sorts an object's keys.
+Json mesh_fields(const Mesh& mesh);
 
 }  // namespace shardwright

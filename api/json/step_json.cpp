@@ -83,10 +83,9 @@ Json step_to_json(const Stage& stage) {
   Json values = Json::array(), steps = Json::array();
   for (const StepValue& value : program.values) values.push_back(writer.value(value));
   for (const Step& step : program.steps) steps.push_back(writer.step(step));
-  Json whole = {{"format", "shardwright.step_program"},
-                {"version", 1},
-                {"mesh", json_of(stage.task.machine.mesh())},
-                {"options", json_of(program.options)}};
+  Json whole = {{"format", "shardwright.step_program"}, {"version", 1}};
+  whole.update(mesh_fields(stage.task.machine.mesh()));
+  whole["options"] = json_of(program.options);
   whole["values"] = std::move(values);
   whole["steps"] = std::move(steps);
   return whole;

@@ -1,9 +1,12 @@
 #include "api/query/by_layouts.h"
 
+#include <cmath>
+
 #include "api/json/program_json.h"
 #include "api/query/by_counts.h"
 #include "core/layout/layout_text.h"
 #include "core/layout/typed_layout.h"
+#include "core/strategy/enumerate.h"
 #include "core/support/limits.h"
 #include "core/support/refusal.h"
 #include "reshard/propagate.h"
@@ -12,6 +15,32 @@ namespace shardwright {
 namespace {
 
 using GivenLayouts = std::vector<std::optional<Layout>>;
+
+constexpr std::int64_t kMostListedRuns = 1 << 20;
+constexpr std::int64_t kMostListedPlacements = 1 << 16;
+
+// For answers that spell out a rank's indices. Rank 0 has the most.
+void require_few_runs(const Layout& layout) {
+  for (const Split& split : layout.splits) {
+    // There is a run for each value that the rank holds of the digits above this one.
+    Splits above;
+    std::ranges::copy_if(on_dim(layout.splits, split.dim), std::back_inserter(above),
+                         [&](const Split& other) { return other.end() <= split.outer; });
+    if (const std::int64_t runs = local_extent(above, split.outer, 0); runs > kMostListedRuns) {
+      refuse("a rank holds {} separate runs of dimension {}, which is above the limit of {}", runs, split.dim,
+             kMostListedRuns);
+    }
+  }
+}
+
+void require_few_strategies(const FactorMap& map, const Mesh& mesh) {
+  int factors = 0;
+  for (FactorId factor = 0; factor < map.factors.size(); ++factor) factors += may_split(map, factor) ? 1 : 0;
+  if (std::pow(factors + 1, mesh.axes().size()) > kMostListedPlacements) {
+    refuse("the ways to put {} axes on {} factors are above the limit of {} for a list; give an input a layout",
+           mesh.axes().size(), factors, kMostListedPlacements);
+  }
+}
 
 void require_known(const TensorType& type) {
   if (!is_known(type.shape))
@@ -126,6 +155,7 @@ LayoutsAnswer answer_by_layouts(const QueryContext& context, const Json& query) 
         layout_sharding(bound, best_candidate(bound.call, bound.map, given, machine, steps), given, machine, rank);
     return answer;
   }
+  require_few_strategies(bound.map, mesh);
   std::vector<LayoutSharding> all;
   for (const Candidate& candidate : candidates_for(bound.call, bound.map, given, machine, steps))
     all.push_back(layout_sharding(bound, candidate, given, machine, rank));
@@ -140,6 +170,7 @@ Json answer_shard(const Json& request) {
   const TensorType type = type_from(request);
   require_known(type);
   const Layout layout = layout_from(field(request, "layout"), type, mesh);
+  require_few_runs(layout);
   return {{"shape", json_of(local_shape(layout, type.shape, rank))},
           {"indices", json_of(local_indices(layout, type.shape, rank))},
           {"even", is_even(layout)},
@@ -157,6 +188,10 @@ ReshardAnswer answer_reshard(const QueryContext& context, const Json& request) {
   const Layout from = layout_from(field(request, "from"), type, machine.mesh());
   const Layout to = layout_from(field(request, "to"), type, machine.mesh());
   const Json* rank = find_field(request, "rank");
+  if (rank) {
+    require_few_runs(from);
+    require_few_runs(to);
+  }
   return {machine.mesh(),
           type.shape,
           from,

@@ -1,5 +1,6 @@
 #include "api/query/query.h"
 
+#include "api/json/flag_names.h"
 #include "api/json/training_json.h"
 #include "api/query/by_counts.h"
 #include "api/query/by_layouts.h"
@@ -12,7 +13,7 @@ namespace {
 
 constexpr std::size_t kMaxQueryBytes = 16 << 20;
 
-Json failure(const char* code, const char* message) {
+Json failure(const char* code, const std::string& message) {
   return {{"ok", false}, {"error", {{"code", code}, {"message", message}}}};
 }
 
@@ -40,7 +41,7 @@ std::string answer_line(const QueryContext& context, std::string_view line) {
     for (auto& [key, value] : found.get_ref<Json::object_t&>()) result[key] = std::move(value);
     return dump_json(result);
   } catch (const Refusal& refusal) {
-    return dump_json(failure(refusal.code(), refusal.what()));
+    return dump_json(failure(refusal.code(), without_flags(refusal.what())));
   } catch (const std::exception& error) {
     return dump_json(failure("internal", error.what()));
   }

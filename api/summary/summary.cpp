@@ -43,7 +43,7 @@ void add_training_figures(Json& figures, const Plan& plan) {
 
 // `best` is the summary of the plan that won.
 Json trial_to_json(const MeshTrial& trial, const Json& best) {
-  Json entry = {{"mesh", json_of(trial.mesh)}};
+  Json entry = mesh_fields(trial.mesh);
   if (trial.pipeline_ranks > 1) entry["pp"] = trial.pipeline_ranks;
   if (!trial.figures) {
     entry["refusal"] = trial.refusal;
@@ -166,7 +166,7 @@ Json summary_of(const Plan& plan, const std::vector<MeshTrial>& trials) {
   const Mesh& mesh = stage.task.machine.mesh();
   Json summary = estimate_to_json(plan);
   summary["memory_bytes"] = plan.request.memory_limit();
-  summary["mesh"] = json_of(mesh);
+  summary.update(mesh_fields(mesh));
   if (plan.pipeline) summary["pipeline"] = pipeline_to_json(plan);
   summary["cluster"] = plan.request.cluster.name;
   for (const auto& [key, tensors] : {std::pair{"inputs", &bound.inputs}, std::pair{"outputs", &bound.outputs}}) {

@@ -1,6 +1,7 @@
 #include "core/support/yaml_file.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cstring>
 #include <fstream>
 #include <map>
@@ -38,7 +39,7 @@ class TreeBuilder : public YAML::EventHandler {
     close();
   }
   void OnScalar(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor, const std::string& text) override {
-    open(Yaml::Kind::scalar, mark, anchor).scalar = text;
+    open(Yaml::Kind::scalar, mark, anchor).scalar = with_stray_bytes_restored(text);
     close();
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
@@ -116,6 +117,27 @@ class TreeBuilder : public YAML::EventHandler {
   std::size_t text_bytes_ = 0;
 };
 
+// The UTF-16 unit of an escape such as \ud83d at that place, or 0.
+unsigned escaped_unit(std::string_view text, std::size_t at) {
+  unsigned unit = 0;
+  if (at + 6 > text.size() || text.substr(at, 2) != "\\u") return 0;
+  const char* const end = text.data() + at + 6;
+  return std::from_chars(text.data() + at + 2, end, unit, 16).ptr == end ? unit : 0;
+}
+
+// JSON writes a character above U+FFFF as a surrogate pair, \ud83d\ude00, which yaml-cpp takes only as \U0001F600.
+std::string with_surrogates_joined(std::string_view text) {
+  std::string joined;
+  std::size_t copied = 0;
+  for (std::size_t at = 0; (at = text.find('\\', at)) != std::string_view::npos; at += 2) {
+    const unsigned high = escaped_unit(text, at) - 0xD800, low = escaped_unit(text, at + 6) - 0xDC00;
+    if (high >= 0x400 || low >= 0x400) continue;
+    joined += fmt::format("{}\\U{:08X}", text.substr(copied, at - copied), 0x10000 + (high << 10) + low);
+    copied = at + 12;
+  }
+  return joined.append(text.substr(copied));
+}
+
 }  // namespace
 
 std::string Yaml::place() const { return fmt::format("{}:{}", *file, line); }
@@ -162,7 +184,7 @@ std::string read_small_file(const std::filesystem::path& path) {
 }
 
 Yaml parse_yaml(const std::string& bytes, const std::string& file_name) {
-  std::istringstream stream(bytes);
+  std::istringstream stream(with_surrogates_joined(bytes));
   TreeBuilder builder(file_name);
   try {
     YAML::Parser parser(stream);

@@ -7,6 +7,7 @@
 #include "api/files/cluster_file.h"
 #include "api/files/plan_file.h"
 #include "api/files/staged_file.h"
+#include "api/json/flag_names.h"
 #include "api/json/graph_json.h"
 #include "api/json/program_json.h"
 #include "api/json/step_json.h"
@@ -16,6 +17,7 @@
 #include "api/report/report.h"
 #include "api/summary/plan_table.h"
 #include "api/summary/summary.h"
+#include "core/support/encoding.h"
 #include "core/support/refusal.h"
 #include "hosts/common/emit_plan.h"
 #include "hosts/readers/read_model.h"
@@ -65,7 +67,7 @@ sw_error* guarded(const Work& work) noexcept {
       work();
       return nullptr;
     } catch (const Refusal& refusal) {
-      return new sw_error{refusal.code(), refusal.what()};
+      return new sw_error{refusal.code(), without_flags(refusal.what())};
     } catch (const std::system_error& error) {
       return new sw_error{"system", error.what()};
     } catch (const std::bad_alloc&) {
@@ -159,7 +161,7 @@ sw_error* sw_engine_new(const char* options, sw_log_function log, void* user, sw
     if (const Json* toolkit = find_field(json, "cann")) made->toolkit = text_from(*toolkit, "cann");
     if (!log) return made;
     made->log.sink = [log, user](LogLevel level, const std::string& message) {
-      log(user, level == LogLevel::debug ? SW_LOG_DEBUG : SW_LOG_WARNING, message.c_str());
+      log(user, level == LogLevel::debug ? SW_LOG_DEBUG : SW_LOG_WARNING, without_flags(message).c_str());
     };
     return made;
   });
@@ -233,7 +235,7 @@ sw_error* sw_plan_summary(const sw_plan* plan, char** summary) {
 sw_error* sw_plan_text(const sw_plan* plan, char** text) {
   return hand_out_text(text, [&] {
     const auto& [best, trials] = given(plan, "plan")->found.value();
-    return plan_table(plan->model ? plan->path : "a graph", best, trials);
+    return without_flags(plan_table(plan->model ? plan->path : "a graph", best, trials));
   });
 }
 
@@ -290,8 +292,9 @@ sw_error* sw_plan_save(const sw_plan* plan, const char* path) {
 }
 
 sw_error* sw_plan_explain(const sw_plan* plan, const char* name, char** explanation) {
-  return hand_out_text(explanation,
-                       [&] { return dump_json(json_of(explanation_of(whole_plan(plan), given(name, "name")))); });
+  return hand_out_text(explanation, [&] {
+    return dump_json(json_of(explanation_of(whole_plan(plan), with_stray_bytes_restored(given(name, "name")))));
+  });
 }
 
 sw_error* sw_plan_report(const sw_plan* plan, const char* path) {

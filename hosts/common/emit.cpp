@@ -93,11 +93,11 @@ void add_stages(Json& manifest, const Programs& programs) {
 
 std::string manifest_text(const Programs& programs, const std::vector<std::string>& models,
                           const std::vector<std::string>& data) {
-  Json mesh = Json::object();
-  for (const Mesh::Named& axis : programs.mesh.named()) mesh[axis.name] = axis.size;
+  const Json mesh = mesh_fields(programs.mesh);
   Json manifest{{"format", kFormat},
                 {"version", programs.stages.size() > 1 ? 2 : 1},
-                {"mesh", mesh},
+                {"mesh", mesh["mesh"]},
+                {"axes", mesh["axes"]},
                 {"programs", models},
                 {"data", data},
                 {"inputs", to_json(programs.inputs)},

@@ -73,6 +73,23 @@ def test_a_mistake_is_refused_with_its_place(model, pins, cluster, message):
         plan_with(model, pins.encode(), cluster.encode())
 
 
+@pytest.mark.parametrize("text", [b"", b"\xef\xbb\xbf\r\n", b"# Nothing yet.\n", b"---\n"])
+def test_an_empty_file_is_refused(model, text):
+    with pytest.raises(Refused, match=r"pins\.yaml is empty"):
+        plan_with(model, text, CLUSTER.encode())
+    with pytest.raises(Refused, match=r"own\.yaml is empty"):
+        plan_with(model, b"{}", text)
+
+
+def test_json_may_escape_a_character_as_a_surrogate_pair(tmp_path):
+    model, name = perceptron(8, 16, 2), "w\U0001f600\\\U00020000"
+    model.graph.initializer[0].name = model.graph.node[0].input[1] = name
+    pins = json.dumps({name: "[_, tp]", "w1": "[tp, _]"})
+    assert r"\ud83d\ude00" in pins
+    summary = plan_with(saved(model, tmp_path / "model.onnx"), pins.encode(), CLUSTER.encode())
+    assert summary["weight_bytes"] == 2 * 16 * 16
+
+
 def test_a_truncated_model_is_refused_and_nothing_is_written(model, tmp_path):
     model.write_bytes(model.read_bytes()[:-700])
     with pytest.raises(Refused, match=r"model\.onnx"):

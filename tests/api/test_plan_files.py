@@ -1,9 +1,12 @@
 import json
+import os
 
 import pytest
 import shardwright
 from harness import Refused
+from harness import shardwright as command
 from networks import cluster_file, perceptron, plan, saved
+from shardwright.runtime.manifest import read_manifest
 
 FIGURES = ("seconds", "received_bytes", "peak_bytes", "collectives", "lower_bound_seconds", "inputs", "outputs")
 
@@ -42,6 +45,51 @@ def test_a_plan_for_another_model_is_refused(stored, tmp_path, other):
     with pytest.raises(Refused, match=r"plan\.json.*another model"):
         plan(saved(perceptron(*other), tmp_path / "other.onnx"), "--from", stored, "--emit", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def sort_keys(path, change=lambda stored: None):
+    stored = json.loads(path.read_text())
+    change(stored)
+    path.write_text(json.dumps(stored, sort_keys=True))
+
+
+def test_sorted_keys_leave_the_axes_in_order(model, tmp_path):
+    first = plan(
+        model, "--mesh", "z=2,b=3", "--pin", "x0=[z, b]", "-o", tmp_path / "plan.json", "--emit", tmp_path / "first"
+    )
+    assert first["axes"] == ["z", "b"]
+    sort_keys(tmp_path / "plan.json")
+    plan(model, "--from", tmp_path / "plan.json", "--emit", tmp_path / "again")
+    assert contents(tmp_path / "again") == contents(tmp_path / "first")
+    sort_keys(tmp_path / "again/manifest.json")
+    assert list(read_manifest(tmp_path / "again").mesh) == ["z", "b"]
+
+
+def test_sorted_keys_get_a_warning_if_the_plan_lists_no_axes(model, stored, caplog):
+    stored.write_text(stored.read_text().replace(' "axes": ["a","b"],', ""))
+    shardwright.load_plan(stored, model)
+    assert "sorted" not in caplog.text
+    sort_keys(stored)
+    shardwright.load_plan(stored, model)
+    assert "keys were sorted, so its mesh a=2,b=4" in caplog.text
+
+
+def test_names_and_paths_need_not_be_utf_8(model, tmp_path):
+    """The two weights differ only in a byte of Latin-1, and one activation has a character that is cut short."""
+    content = model.read_bytes()
+    for plain, odd in {b"w0": b"w\xe9", b"w1": b"w\xe8", b"h1": b"\xe2\x82"}.items():
+        content = content.replace(b"\x02" + plain, b"\x02" + odd)
+    odd, stored = tmp_path / os.fsdecode(b"mod\xe8le.onnx"), tmp_path / "plan.json"
+    odd.write_bytes(content)
+    first = plan(odd, "--mesh", "a=2", "--pin", os.fsdecode(b"w\xe8=[a, _]"), "-o", stored)
+    assert plan(odd, "--from", stored) == first
+    assert json.loads(command("explain", stored, "--json"))
+
+    layouts = {name: each.layout for name, each in shardwright.load_plan(stored, odd).tensors.items()}
+    assert layouts["w\U0010fee8"] == "[a, _]"
+    (tmp_path / "pins.json").write_text(json.dumps({"w\U0010fee9": "[_, a]"}))
+    for pins in ({"w\U0010fee9": "[_, a]"}, tmp_path / "pins.json"):
+        assert shardwright.plan(odd, "a=2", pins=pins).tensors["w\U0010fee9"].layout == "[_, a]"
 
 
 def test_a_later_version_is_refused(model, stored):
@@ -134,6 +182,7 @@ def test_pins_take_version_2(model, trained):
         ("settings recipe zero", 7, "zero"),
         ("summary recipe", {"dq": 2}, "recipe: 'dq'"),
         ("summary one_device", {"seconds": -1}, "one_device: seconds"),
+        ("stage axes", ["dp", "dp"], "axes must name each axis"),
         ("stage step", None, "step"),
         ("stage step microbatches", 0, "microbatches"),
         ("stage step microbatches", 4, "microbatches"),

@@ -141,13 +141,22 @@ def check_ports(manifest: Manifest) -> None:
             raise ValueError(f"it carries '{output}' to '{fed}', which another stage takes")
 
 
+def mesh_in(content: dict[str, Any]) -> dict[str, int]:
+    """In the order of `axes`, since a tool may have sorted the keys. The first release did not write that."""
+    sizes = content["mesh"]
+    axes = content.get("axes", sizes)
+    if sorted(axes) != sorted(sizes):
+        raise ValueError(f"its axes {axes} are not those of the mesh {sizes}")
+    return {axis: sizes[axis] for axis in axes}
+
+
 def manifest_from(content: dict[str, Any], folder: Path) -> Manifest:
     if content["format"] != FORMAT:
         raise ValueError(f"its format is {content['format']!r}")
     if content["version"] not in VERSIONS:
         raise ValueError(f"it is of version {content['version']}, and this release reads up to version {VERSIONS[-1]}")
     manifest = Manifest(
-        mesh=content["mesh"],
+        mesh=mesh_in(content),
         programs=[folder / name for name in content["programs"]],
         inputs=ports_from(content["inputs"]),
         outputs=ports_from(content["outputs"]),
