@@ -334,10 +334,11 @@ void read_findings(const Json& summary, Plan& plan) {
   read("one_device", plan.one_device, baseline_from);
 }
 
-// Release 0.1.0 wrote no `axes`, and wrote `tensors` before `nodes`.
+// Release 0.1.0 wrote no `axes`, and wrote these keys in this order.
 bool has_lost_axis_order(const Json& stage, const Mesh& mesh) {
-  return !find_field(stage, "axes") && stage["mesh"].is_object() && mesh.axes().size() > 1 &&
-         std::ranges::is_sorted(stage.get_ref<const Json::object_t&>(), {}, &Json::object_t::value_type::first);
+  const auto place = [&](const char* key) { return std::distance(stage.begin(), stage.find(key)); };
+  const bool is_as_written = place("mesh") < place("tensors") && place("tensors") < place("nodes");
+  return !find_field(stage, "axes") && stage["mesh"].is_object() && mesh.axes().size() > 1 && !is_as_written;
 }
 
 Plan plan_from_json(const Json& plan, const Graph& graph, const Registry& registry, OverheadOf overhead) {
@@ -360,7 +361,7 @@ Plan plan_from_json(const Json& plan, const Graph& graph, const Registry& regist
   read_findings(summary, read);
   if (const Mesh& mesh = read.whole.task.machine.mesh(); has_lost_axis_order(plan["stages"][0], mesh)) {
     read.whole.task.graph.warnings.push_back(fmt::format(
-        "the plan's keys were sorted, so its mesh {} may have had another order; list that as \"axes\" beside it",
+        "the plan's keys were reordered, so its mesh {} may have had another order; list that as \"axes\" beside it",
         mesh.text()));
   }
   return read;

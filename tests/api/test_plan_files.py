@@ -68,10 +68,10 @@ def test_sorted_keys_leave_the_axes_in_order(model, tmp_path):
 def test_sorted_keys_get_a_warning_if_the_plan_lists_no_axes(model, stored, caplog):
     stored.write_text(stored.read_text().replace(' "axes": ["a","b"],', ""))
     shardwright.load_plan(stored, model)
-    assert "sorted" not in caplog.text
+    assert "reordered" not in caplog.text
     sort_keys(stored)
     shardwright.load_plan(stored, model)
-    assert "keys were sorted, so its mesh a=2,b=4" in caplog.text
+    assert "keys were reordered, so its mesh a=2,b=4" in caplog.text
 
 
 def test_names_and_paths_need_not_be_utf_8(model, tmp_path):
