@@ -16,7 +16,7 @@ from shardwright._arguments import Parser
 from shardwright._arrays import Arrays, read_arrays, write_arrays
 from shardwright._errors import Refusal
 from shardwright._files import check_writable
-from shardwright._layouts import Shard, shard
+from shardwright._layouts import Shard, mesh_in, shard
 from shardwright._native import Json
 from shardwright.mindspore._collectives import REDUCTIONS, Array
 from shardwright.mindspore._launch import run_ranks
@@ -53,7 +53,7 @@ def whole_of(pieces: Sequence[Array], port: Json, mesh: Mapping[str, int]) -> Ar
 
 def run_folder(folder: Path, manifest: Json, inputs: Arrays) -> Arrays:
     """Pipeline stages run one after another, each as a job of its own."""
-    mesh = manifest["mesh"]
+    mesh = mesh_in(manifest)
     width = math.prod(mesh.values())
     held: list[Arrays] = [{} for _ in range(width)]  # By a rank's place in its stage.
     for name, port in manifest["inputs"].items():

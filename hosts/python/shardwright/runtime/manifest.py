@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from shardwright._errors import Refusal
+from shardwright._layouts import mesh_in
 
 FORMAT, VERSIONS = "shardwright.programs", (1, 2)
 
@@ -139,15 +140,6 @@ def check_ports(manifest: Manifest) -> None:
             raise ValueError(f"it carries '{output}' to '{fed}', which are not an output and an input")
         if any(fed in stage.inputs and output not in stage.outputs for stage in manifest.stages):
             raise ValueError(f"it carries '{output}' to '{fed}', which another stage takes")
-
-
-def mesh_in(content: dict[str, Any]) -> dict[str, int]:
-    """In the order of `axes`, since a tool may have sorted the keys. The first release did not write that."""
-    sizes = content["mesh"]
-    axes = content.get("axes", sizes)
-    if sorted(axes) != sorted(sizes):
-        raise ValueError(f"its axes {axes} are not those of the mesh {sizes}")
-    return {axis: sizes[axis] for axis in axes}
 
 
 def manifest_from(content: dict[str, Any], folder: Path) -> Manifest:
