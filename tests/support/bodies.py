@@ -86,7 +86,8 @@ def check(name: str, seed: int) -> None:
     """Always shards a call in a body: the family's first from this seed for which there is a reference."""
     for attempt in range(ATTEMPTS):
         with contextlib.suppress(NoReference):
-            return (lengths if seed % 2 else calls).check(name, seed + attempt * SEEDS_APART, wrapped)
+            (lengths if seed % 2 else calls).check(name, seed + attempt * SEEDS_APART, wrapped)
+            return
     raise AssertionError(f"ONNX Runtime ran none of {ATTEMPTS} calls of {name} in a body")
 
 
