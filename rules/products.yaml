@@ -111,7 +111,7 @@
   examples: ["x=2x4x3x8 cos=2x3x4 sin=2x3x4 -> 2x4x3x8",
              "x=2x3x32 cos=9x4 sin=9x4 positions=2x3:int64=0..9 num_heads=4 -> 2x3x32"]
 - ops: [com.microsoft.RotaryEmbedding]  # without num_heads, a head is as wide as the tables say
-  args: x, positions, cos, sin, *, num_heads = 0, rotary_embedding_dim as rotated = 0
+  args: x, positions, cos, sin, *, num_heads = 0, rotary_embedding_dim as rotated = 0, is_packed_batching == 0
   let: {width: "x.shape[-1] if x.rank == 4 else x.shape[-1] // num_heads if num_heads else 2 * cos.shape[1]"}
   covers: 2 * cos.shape[1] == (rotated if rotated else width)
   in:
@@ -155,7 +155,7 @@
     beams: Beams
   sizes: {num_heads: h, keys: u, attended: w}
   out: {y: b s (h e), present_k: b h u d, present_v: b h u e, scores: b h s w}
-  whole: [t, d, e if bias or past_k, s if unidirectional, h if bias and not alike, b if beams]
+  whole: [t, d, e if bias or past_k or k.rank == 4, s if unidirectional, h if bias and not alike, b if beams]
   passes: [mask_filter_value, scale]
   flops: 2 b h s u d + 2 b h s u e
   density: 0.5 if unidirectional and size(s) == size(u) else 1
@@ -166,7 +166,18 @@
     - q=2x5x32 k=2x7x32 v=2x7x24 padding=2x7:int32=0..2 mask=1x4x5x7 num_heads=4 -> 2x5x24
     - q=2x3x32 k=2x3x32 v=2x3x32 bias=96 past_k=2x4x5x8 past_v=2x4x5x8 num_heads=4 unidirectional=1
       -> 2x3x32 2x4x8x8 2x4x8x8
-    - q=2x3x32 k=2x3x32 v=2x3x32 past_k=2x4x5x8 past_v=2x4x5x8 num_heads=4 -> 2x3x32 2x4x8x8 2x4x8x8 2x4x3x8
+    - q=2x3x32 k=2x5x32 v=2x5x32 num_heads=4 -> 2x3x32 2x4x5x8 2x4x5x8 2x4x3x5
+    - q=2x3x32 k=2x4x5x8 v=2x4x5x8 num_heads=4 -> 2x3x32
+- ops: [com.microsoft.DecoderMaskedMultiHeadAttention]  # for one token
+  like: com.microsoft.MultiHeadAttention
+  args: q, k?, v?, padding?, mask?, past_k?, past_v?, held?, beam_width?, beams?, bias?,
+    *, num_heads, unidirectional = 0
+  covers: k and v and k.rank == v.rank and (not padding or padding.rank == 2)
+  passes: [mask_filter_value, output_qk, past_present_share_buffer, scale]
+  examples:
+    - q=3x1x128 k=3x4x5x32 v=3x4x5x32 num_heads=4 -> 3x1x128
+    - q=3x1x128 k=3x1x128 v=3x1x128 past_k=3x4x5x32 past_v=3x4x5x32 held=1:int32=4 bias=384 num_heads=4
+      past_present_share_buffer=1 -> 3x1x128 3x4x5x32 3x4x5x32
 
 - ops: [com.microsoft.Attention]  # with its projections, of equal widths
   args: x, w, bias?, padding?, past?, mask?, *, num_heads, qkv_hidden_sizes as widths?, past_present_share_buffer == 0

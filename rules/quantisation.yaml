@@ -17,7 +17,8 @@
   steps:
     ragged: |  # the last block is short, and the ranks' borders may lie inside blocks, which are then cut smaller
       unit = gcd(block_size, aligned(ragged))
-      require(size(ragged) // unit < 4096)
+      require(size(ragged) // unit < 4096)  # the longest list
+      require(not zero or bits(zero) >= 8)  # no kernel slices packed elements
       blocks = (start(ragged) + unit * range((local(ragged) + unit - 1) // unit)) // block_size
       call(scale = take(scale, blocks, s), zero = take(zero, blocks, s) if zero else none, block_size = unit)
   examples:
@@ -139,6 +140,7 @@
   examples: ["a=2x4x6:uint8 b=6x5:int8 a_scale=1 b_scale=5 a_zero=1:uint8 b_zero=5:int8 bias=5 -> 2x4x5"]
 - ops: [com.microsoft.DynamicQuantizeMatMul]  # the kernel takes its scale from all of a
   args: a, b, b_scale, b_zero?, bias?
+  covers: b.rank == 2
   in: {a: A k, b: k n, b_scale: ~n, b_zero: ~n, bias: n}
   out: A n
   whole: [A]
@@ -149,7 +151,7 @@
 # share a byte. If the blocks do not make whole groups, or the last is short, each rank repacks its own zero points.
 - ops: [com.microsoft.MatMulNBits]
   args: a, b, scales, zeros?, g_idx?, bias?, *, K, N, block_size, bits = 4, accuracy_level = 0, weight_prepacked == 0
-  covers: not g_idx and b.rank == 3 and min(b.shape) > 0
+  covers: b.rank == 3 and min(b.shape) > 0
   let:
     short: K % block_size != 0
     packed: zeros and not is_float(zeros) and bits < 8
@@ -166,17 +168,18 @@
   window: {over: k, onto: s, span: block_size, stride: block_size, ceil: 1}
   out: M n
   reduce: {s: sum}
+  whole: [s if g_idx]  # it then says which block each weight is in
   once: [bias]
   linear: [a and bias if accuracy_level != 4]  # at level 4 the kernel quantises a
   flops: 2 M n s p j
   steps:
-    s if repacks: |
+    s if repacks and not g_idx: |
       shift = start(s) * bits % 8
       at = start(s) * bits // 8 + range((local(s) * bits + 7) // 8)
       pairs = cast(take(zeros, at, z), int32) + 256 * cast(take(zeros, minimum(at + 1, size(z) - 1), z), int32)
       own = pairs / pow(2, shift) % 256 if shift else take(zeros, at, z)
       call(zeros = own, K = minimum(K - start(s) * block_size, local(s) * block_size))
-    s if short: call(K = minimum(K - start(s) * block_size, local(s) * block_size))
+    s if short and not g_idx: call(K = minimum(K - start(s) * block_size, local(s) * block_size))
   examples:
     - a=2x3x64 b=6x4x8:uint8=0..256 scales=24 bias=6 K=64 N=6 block_size=16 -> 2x3x6
     - a=3x64 b=6x4x8:uint8=0..256 scales=6x4 zeros=6x2:uint8=0..256 K=64 N=6 block_size=16 -> 3x6
@@ -184,6 +187,7 @@
     - a=3x40 b=6x3x8:uint8=0..256 scales=18 zeros=12:uint8=0..256 K=40 N=6 block_size=16 -> 3x6
     - a=3x70 b=6x3x16:uint8=0..256 scales=6x3 bias=6 K=70 N=6 block_size=32 accuracy_level=4 -> 3x6
     - a=3x64 b=6x4x8:uint8=0..256 scales=24 zeros=24 K=64 N=6 block_size=16 accuracy_level=1 -> 3x6
+    - a=3x64 b=6x4x8:uint8=0..256 scales=6x4 g_idx=64:int32=0..4 K=64 N=6 block_size=16 -> 3x6
     - a=3x96 b=6x6x4:uint8=0..256 scales=6x6 zeros=6x2:uint8=0..256 K=96 N=6 block_size=16 bits=2 -> 3x6
     - a=3x40 b=6x3x16:uint8=0..256 scales=6x3=0..0.1 zeros=6x3:uint8=0..256 K=40 N=6 block_size=16 bits=8 -> 3x6
 
@@ -332,6 +336,21 @@
   examples:
     - x=2x4x7x6:uint8 x_scale=scalar=0.5 x_zero=scalar:uint8 w=6x2x3x3:uint8 w_scale=6=0.5..1 w_zero=6:uint8=2
       scale=scalar=0.5 zero=scalar:uint8=128 bias=6:int32 group=2 dilations=[2,1] -> 2x6x3x4:uint8
+- ops: [com.microsoft.QLinearConv]
+  like: onnx.QLinearConv
+  args: x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, bias?,
+    *, group = 1, auto_pad = 'NOTSET', pads?, strides = 1, dilations = 1, channels_last = 0
+  let:
+    space: x.shape[1:-1] if channels_last else x.shape[2:]
+    padded: space + (pads[:x.rank - 2] + pads[x.rank - 2:] if pads else 0)
+    extents: (padded - dilations * (w.shape[2:] - 1) - 1) // strides + 1
+      if auto_pad == 'NOTSET' or auto_pad == 'VALID' else (space - 1) // strides + 1
+  in: {x: n S (g c) if channels_last else n (g c) S, w: (g o) c K, x_scale: ~1, x_zero: ~1, w_scale: ~(g o),
+       w_zero: ~(g o), scale: ~1, zero: ~1, bias: (g o)}
+  out: n O (g o) if channels_last else n (g o) O
+  examples:
+    - x=2x7x5x4:uint8 x_scale=scalar=0.5 x_zero=scalar:uint8 w=6x2x3x3:uint8 w_scale=6=0.5..1 w_zero=6:uint8=2
+      scale=scalar=0.5 zero=scalar:uint8=128 group=2 pads=[1,0,1,0] channels_last=1 -> 2x7x3x6:uint8
 
 # ---- Element by element
 - ops: [com.microsoft.QLinearAdd, com.microsoft.QLinearMul]
@@ -381,6 +400,12 @@
       strides=[2,1] pads=[1,0,1,1] -> 2x3x4x6:uint8
     - x=2x7x6x3:uint8 x_scale=scalar=0.5 x_zero=scalar:uint8 scale=scalar=0.1 zero=scalar:uint8=128 kernel_shape=[3,2]
       strides=[2,2] auto_pad=SAME_UPPER channels_last=1 -> 2x4x3x3:uint8
+- ops: [com.microsoft.NhwcMaxPool]
+  like: com.microsoft.QLinearAveragePool
+  args: x, *, kernel_shape, strides = 1, pads?, auto_pad = 'NOTSET', channels_last == 1, ceil_mode == 0, dilations = 1
+  covers: max([dilations]) == 1
+  in: {x: n S c}
+  examples: ["x=2x7x6x3:uint8 kernel_shape=[3,2] strides=[2,1] pads=[1,0,1,1] -> 2x4x6x3:uint8"]
 - ops: [com.microsoft.QLinearGlobalAveragePool]
   like: com.microsoft.QLinearSigmoid
   args: x, x_scale, x_zero, scale, zero, *, channels_last = 0
