@@ -37,6 +37,7 @@ NOT_RUN = {
     r"^pip install '\.\[": "tests/install/test_wheel.py::test_it_runs_its_programs",
     r"^srun ": "It needs Slurm",
     r" --cann ": "It needs CANN",
+    r" build/smol": "It needs onnxruntime-genai, and downloads a model",
     r"^mpirun .* shardwright run ": f"{HOST_TESTS}/runtime/test_two_hosts.py::test_each_host_needs_only_its_own_files",
     r"^mpirun .* shardwright calibrate ": f"{HOST_TESTS}/runtime/test_two_hosts.py::test_calibration_finds_the_hosts",
     r"^python examples/generate/generate.py ": f"{HOST_TESTS}/runtime/test_serving.py::test_the_example_generates",
