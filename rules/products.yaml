@@ -204,7 +204,7 @@
     - x=3x2x12 w=12x72 bias=72 padding=3x7:int32=1 past=2x3x4x5x6 num_heads=4 unidirectional=1 -> 3x2x24 2x3x4x7x6
 
 # h key heads, each shared by g query heads. Without k and v, q is packed: it has all the c heads, the queries' first.
-# No layout gives a rank its own heads of that unless g is 1, so each rank is given all, and slices its own out.
+# No layout gives a rank its own heads of that unless g is 1, so each rank is given all, and picks its own out.
 - ops: [com.microsoft.GroupQueryAttention]
   args: q, k?, v?, past_k?, past_v?, lengths, total, cos?, sin?, positions?, mask?, sinks?, k_scale?, v_scale?, q_norm?,
     k_norm?, query_lengths?, *, num_heads, kv_num_heads, sliding_window_cache = 0

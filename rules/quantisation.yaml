@@ -18,7 +18,7 @@
     ragged: |  # the last block is short, and the ranks' borders may lie inside blocks, which are then cut smaller
       unit = gcd(block_size, aligned(ragged))
       require(size(ragged) // unit < 4096)  # the longest list
-      require(not zero or bits(zero) >= 8)  # no kernel slices packed elements
+      require(not zero or bits(zero) >= 8)  # no kernel picks packed elements
       blocks = (start(ragged) + unit * range((local(ragged) + unit - 1) // unit)) // block_size
       call(scale = take(scale, blocks, s), zero = take(zero, blocks, s) if zero else none, block_size = unit)
   examples:

@@ -49,6 +49,16 @@ bool needs_wide_floats(Function function) {
   return std::ranges::count(kRounding, function) > 0;
 }
 
+// The dimension of `shape` that has `extents[digit]` as its most significant digit. Both have the same elements.
+std::optional<int> dim_led_by(const Shape& shape, const Shape& extents, int digit) {
+  if (elements(shape) == 0) return std::nullopt;
+  const std::int64_t before = elements(Shape(extents.begin(), extents.begin() + digit));
+  for (int dim = static_cast<int>(shape.size()); dim-- > 0;) {
+    if (elements(Shape(shape.begin(), shape.begin() + dim)) == before && shape[dim] % extents[digit] == 0) return dim;
+  }
+  return std::nullopt;
+}
+
 class StepRunner : public Interpreter {
  public:
   StepRunner(Builder& builder, const RankCall& rank_call, const ValueIds& operands, std::vector<InnerCollective>* log)
@@ -282,15 +292,23 @@ class StepRunner : public Interpreter {
     return {builder_.constant(Literal::integers(std::move(values))), {along}, {rank_call_.shards[along].length}};
   }
 
-  // Listed positions are sliced out, and still count as the factor.
+  // Listed positions still count as the factor. They are picked by one gather, from the value's own dimension if the
+  // factor leads one. The result's extent then follows from the operands' shapes alone, as it would not after slices or
+  // reshapes, and ONNX Runtime's shape inference takes an unknown width of packed heads for 0.
   LabelledValue taken(LabelledValue value, const std::vector<std::int64_t>& positions, FactorId factor) {
     const int dim = dim_labelled(value, factor);
-    Runs runs;
+    std::optional<int> own = dim_led_by(builder_.shape(value.value), value.extents, dim);
+    if (!own) {
+      value.value = builder_.reshape(value.value, value.extents);
+      own = dim;
+    }
+    const std::int64_t width = builder_.shape(value.value)[*own] / std::max<std::int64_t>(value.extents[dim], 1);
+    std::vector<std::int64_t> table;
     for (const std::int64_t at : positions) {
       if (at < 0 || at >= value.extents[dim]) refuse("there is no position {} of {}", at, value.extents[dim]);
-      append(runs, {at, at + 1});
+      for (std::int64_t inner = 0; inner < width; ++inner) table.push_back(at * width + inner);
     }
-    value.value = take(builder_, builder_.reshape(value.value, value.extents), dim, runs);
+    value.value = builder_.gather(value.value, builder_.constant(Literal::integers(std::move(table))), *own);
     value.extents[dim] = std::ssize(positions);
     return value;
   }
