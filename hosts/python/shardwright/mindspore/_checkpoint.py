@@ -96,6 +96,7 @@ def items_read(node: Json, mesh: Mapping[str, int]) -> dict[str, Json]:
     for index, each in enumerate(node["inputs"]):
         if not each or each["role"] != "parameter":
             continue
+        blocks: Blocks
         if dealt := node.get("by_strategy"):
             matrix = dealt["device_matrix"][::-1]
             axes = [Axis("", size, math.prod(matrix[:at])) for at, size in enumerate(matrix)]

@@ -113,6 +113,12 @@ def test_a_dynamic_export_is_fixed_by_dims(tmp_path):
     check(cell, [cells.floats(4, 8, 16)], tmp_path, "tp=2", example, dims={"x.0": 4}, pins={"x": "[tp, _, _]"})
 
 
+def test_random_numbers_are_not_emitted(tmp_path):
+    plan = shardwright.mindspore.plan(mindspore.nn.Dropout(p=0.5).set_train(), [cells.floats(4, 8)], "tp=2")
+    with pytest.raises(shardwright.Refusal, match=r"Dropout.*random numbers"):
+        plan.emit(tmp_path)
+
+
 def test_large_weights_go_to_a_data_file_that_both_can_read(tmp_path):
     cell = mindspore.nn.Dense(4096, 4100, weight_init=mindspore.Tensor(cells.floats(4100, 4096)))
     check(cell, [cells.floats(2, 4096)], tmp_path / "first", "tp=1")
@@ -142,8 +148,8 @@ def test_the_table_of_arguments_has_mindspores_names(request):
 
 
 def test_the_example_runs_under_msrun(tmp_path, monkeypatch, request):
-    monkeypatch.setattr(sys, "argv", ["transformer.py", str(tmp_path)])
-    runpy.run_path(str(request.config.rootpath / "examples/mindspore/transformer.py"), run_name="__main__")
+    monkeypatch.setattr(sys, "argv", ["plan_transformer.py", str(tmp_path)])
+    runpy.run_path(str(request.config.rootpath / "examples/mindspore/plan_transformer.py"), run_name="__main__")
     assert len(mindspore.parallel.build_searched_strategy(str(tmp_path / "strategy.json"))) > 10
     # One collective that the CPU has, and one that it lacks.
     assert all(op in (tmp_path / "programs/rank0.mindir").read_bytes() for op in (b"AllReduce", b"AlltoAll"))

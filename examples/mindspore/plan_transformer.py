@@ -1,6 +1,6 @@
 """Plans a small transformer for two devices, and writes its programs, its strategy checkpoint and a test input.
 
-usage: python transformer.py FOLDER
+usage: python plan_transformer.py FOLDER
        shardwright run FOLDER/programs --inputs FOLDER/inputs.npz --check FOLDER/transformer.mindir
 """
 
