@@ -181,7 +181,7 @@
   out: n (g o) S
   reduce: {c: sum}
   linear: [x, w]
-  passes: [kernel_size, mode, pad_list]
+  passes: [dilations, kernel_size, mode, offset_x, pad_list, strides]
   flops: 2 n g o c K S
   examples:
     - x=2x4x9x8 w=6x2x3x3 out_channel=6 kernel_size=3 pad_mode=pad pad=[1,0,2,1] stride=[2,1] group=2 -> 2x6x4x9

@@ -4,6 +4,15 @@
   like: mindspore.GeLU
   examples: ["x=4x6"]
 - {ops: [mindspore.TensorMove], like: mindspore.Identity}
+- {ops: [mindspore.IsNan], like: mindspore.IsFinite, examples: ["xs=4x6"]}
+- {ops: [mindspore.Min], like: mindspore.Max, reduce: {R: min}}
+- {ops: [mindspore.ProdExt], like: mindspore.SumExt, reduce: {R: prod}, linear: []}
+- ops: [mindspore.LpNorm]
+  args: x, *, axis as axes = all, keep_dims = 0
+  in: {x: K R@axes}
+  out: K 1@axes if keep_dims else K
+  passes: [epsilon, p]
+  examples: ["x=4x6x2 axes=[1] p=2 -> 4x2", "x=4x6 axes=[0] p=1 keep_dims=1 -> 1x6"]
 - {ops: [mindspore.Dense], like: aten.linear.default}
 - {ops: [mindspore.TransposeExtView], like: aten.transpose.int}
 - ops: [mindspore.LayerNormExt]
@@ -47,6 +56,25 @@
   like: aten.adaptive_avg_pool2d.default
   covers: len(output_size) == 2 and min(output_size) > 0
   examples: ["x=2x4x7x6 output_size=[1,1]", "x=2x4x7x6 output_size=[3,2]"]
+- ops: [mindspore.AdaptiveAvgPool3D]
+  like: mindspore.AdaptiveAvgPool2D
+  covers: len(output_size) == 3 and min(output_size) > 0
+  examples: ["x=2x4x4x7x6 output_size=[1,1,1]", "x=2x4x4x7x6 output_size=[2,3,2]"]
+- ops: [mindspore.AdaptiveMaxPool2D]
+  args: x, output_size
+  covers: min(output_size) > 0
+  in: {x: N h w}
+  sizes: {output_size: p q}
+  out: {y: N p q, indices: N p q}
+  dtype: {indices: int64}
+  whole: [p, q]
+  examples: ["x=2x4x7x6 output_size=[3,2] -> 2x4x3x2 2x4x3x2:int64"]
+- ops: [mindspore.LRN]
+  in: {x: n c S}
+  out: n c S
+  whole: [c]
+  passes: [alpha, beta, bias, depth_radius, norm_region]
+  examples: ["x=2x4x4x6"]
 - ops: [mindspore.AvgPool3D, mindspore.MaxPool3D]  # nn.AvgPool2d is one of these if it pads
   args: x, *, kernel_size = 1, strides = 1, pad_mode = 'valid', pad = 0, pad_list = 0, ceil_mode == 0, data_format?
   let:

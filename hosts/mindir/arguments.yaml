@@ -43,7 +43,7 @@ inputs:
 
   _ _ keep_dims: [ReduceAll, ReduceAny, ReduceMax, ReduceMean, ReduceMin, ReduceProd]
   _ _ keep_dims skip_mode: [ReduceSum]
-  _ dim keepdim dtype: [MeanExt, SumExt]
+  _ dim keepdim dtype: [MeanExt, ProdExt, SumExt]
   _ dim keepdim: [ArgMaxExt, ArgMinExt, MaxDim]
   _ axis keep_dims: [ArgMaxWithValue, ArgMinWithValue]
   _ axis output_type: [Argmax, Argmin]
