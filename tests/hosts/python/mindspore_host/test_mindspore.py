@@ -97,6 +97,7 @@ def test_a_checkpoint_has_mindspores_form(tmp_path):
 
 
 @pytest.mark.parametrize("text", BLOCKS)
+@pytest.mark.filterwarnings("ignore:no strategy gives MindSpore")
 def test_a_checkpoint_is_read_back_on_any_mesh_of_its_devices(text, tmp_path):
     write_checkpoint(plan_with(text), tmp_path / "s.json")
     for mesh in (MESH, {"all": 8}, {"a": 4, "one": 1, "b": 2}):

@@ -38,6 +38,7 @@ def test_a_layout_gives_each_rank_the_same_elements(text):
 
 
 @pytest.mark.parametrize("text", BLOCKS)
+@pytest.mark.filterwarnings("ignore:no strategy gives MindSpore")
 def test_mindspore_merges_our_slices_by_our_checkpoint(text, tmp_path):
     write_checkpoint(plan_with(text), tmp_path / "s.json")
     item = json.loads((tmp_path / "s.json").read_text())["parallel_layout_item"]["fc.weight"]
