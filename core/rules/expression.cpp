@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
+#include <utility>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
@@ -81,6 +83,12 @@ std::vector<Expression> list_of(Operands... operands) {
   return list;
 }
 
+std::size_t count_of(const Expression& expression) {
+  std::size_t count = 1;
+  for (const Expression& operand : expression.operands) count += count_of(operand);
+  return count;
+}
+
 class Parser {
  public:
   // `text` must outlive the parser.
@@ -151,11 +159,28 @@ class Parser {
     if (level == kLevels.size()) return accept("-") ? applied("negate", list_of(postfix())) : postfix();
     if (kLevels[level].empty() && accept("not")) return applied("not", list_of(binary(level + 1)));
     Expression result = binary(level + 1);
+    if (level == kComparisonLevel) return comparisons(std::move(result), kLevels[level]);
     while (std::ranges::count(kLevels[level], peek()) > 0) {
       const std::string_view symbol = next();
       result = applied(symbol, list_of(std::move(result), binary(level + 1)));
     }
     return result;
+  }
+
+  // `a < b < c` is `a < b and b < c`.
+  Expression comparisons(Expression left, const std::vector<std::string_view>& symbols) {
+    std::optional<Expression> all;
+    while (std::ranges::count(symbols, peek()) > 0) {
+      const std::string_view symbol = next();
+      Expression right = binary(kComparisonLevel + 1);
+      const bool goes_on = std::ranges::count(symbols, peek()) > 0;
+      // A middle operand is copied, so chains nested in one would double at each depth.
+      if (goes_on && (copied_ += count_of(right)) > kLongestExpression) refuse("its comparisons are nested too deeply");
+      Expression middle = goes_on ? right : Expression();
+      Expression link = applied(symbol, list_of(std::exchange(left, std::move(middle)), std::move(right)));
+      all = all ? applied("and", list_of(std::move(*all), std::move(link))) : std::move(link);
+    }
+    return all ? std::move(*all) : std::move(left);
   }
 
   // The only operands that a polynomial has.
@@ -216,12 +241,13 @@ class Parser {
     return applied(function, std::move(arguments));
   }
 
-  static constexpr std::size_t kSumLevel = 4;  // That of + and - in binary().
+  static constexpr std::size_t kComparisonLevel = 3, kSumLevel = 4;  // Those of < and + in binary().
 
   Notation notation_;
   Tokens tokens_;
   std::size_t at_ = 0;
   int depth_ = 0;
+  std::size_t copied_ = 0;
 };
 
 bool reads_contents(const Expression& expression, std::string_view name) {
