@@ -88,9 +88,9 @@ Cluster cluster_from(const Json& value) {
 }
 
 Job job_from(const Json& json, const Cluster& cluster) {
-  allow_keys(json, "the request",
-             {"mesh", "devices", "recipe", "from", "pins", "pin_files", "dims", "dynamic", "carry", "cluster", "memory",
-              "training", "even", "expressible", "seconds", "stages", "choices", "paired", "bodies"});
+  allow_keys(json, "the request", {"mesh",        "devices", "recipe", "from",    "pins",   "pin_files", "dims",
+                                   "dynamic",     "longest", "carry",  "cluster", "memory", "training",  "even",
+                                   "expressible", "seconds", "stages", "choices", "paired", "bodies"});
   Job job;
   if (const Json* mesh = find_field(json, "mesh")) job.mesh = mesh_from(*mesh);
   if (const Json* devices = find_field(json, "devices")) job.devices = integer_from(*devices, "devices");

@@ -141,8 +141,8 @@ class Program {
     add_repeated(command, "--pin", plan_.pins, "NAME=LAYOUT", "Fix a tensor's layout; the name may be a glob");
     add_repeated(command, "--pins", plan_.pin_files, "FILE",
                  "A YAML file of pins, or a plan whose weights' layouts are taken");
-    add_repeated(command, "--dynamic", plan_.dynamic, "NAME,...",
-                 "Dimensions that the programs take at any length; --dim gives the length that is costed");
+    add_repeated(command, "--dynamic", plan_.dynamic, "NAME=N..LONGEST",
+                 "A dimension that the programs take at any length; they are quickest at N, and fit at LONGEST");
     add_repeated(command, "--carry", plan_.carry, "OUTPUT=INPUT",
                  "An output that feeds an input at the next call, such as 'present*=past*'");
     add_cluster(command);

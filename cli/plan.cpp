@@ -32,11 +32,13 @@ std::optional<Recompute> recompute_option(const std::string& text) {
 }
 
 Request request_from(const CommonOptions& common, const PlanOptions& options) {
-  Request request{common.load_cluster(), {}, parse_dims(options.model.dims)};
+  Lengths lengths = parse_lengths(options.model.dims, options.dynamic);
+  Request request{common.load_cluster(), {}, std::move(lengths.dims)};
   for (const std::string& file : options.pin_files)
     std::ranges::move(read_pins(file), std::back_inserter(request.pins));
   std::ranges::move(parse_pins(options.pins), std::back_inserter(request.pins));
-  request.dynamic = listed_names(options.dynamic);
+  request.dynamic = std::move(lengths.dynamic);
+  request.longest = std::move(lengths.longest);
   request.carry = parse_carries(options.carry);
   if (!options.memory.empty())
     request.memory = at_place([] { return "--memory"; }, [&] { return parse_bytes(options.memory); });

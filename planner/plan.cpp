@@ -53,7 +53,7 @@ Pipelining pipelining_of(const Task& task, const Request& request, std::int32_t 
 
 BoundGraph bind_request(const Graph& graph, const Registry& registry, const Request& request) {
   const auto bind = [&](const Graph& flat, BoundaryBinder* boundaries) {
-    return bind_graph(flat, registry, request.dims, request.dynamic, boundaries);
+    return bind_graph(flat, registry, request.dims, request.dynamic, request.longest, boundaries);
   };
   if (!request.may_inline) return bind(graph, nullptr);
   return bind_with_bodies(graph, request.pins, request.training ? "a backward pass is not planned inside them" : "",
@@ -72,6 +72,8 @@ Task make_task(const BoundGraph& bound, const Mesh& mesh, const Request& request
   task.expressible = request.expressible;
   check_pins(task);
   if (request.training) {
+    if (!request.longest.empty())
+      refuse("a training step is planned at one length; give the longest as the typical one");
     task.load = describe_workload(task.graph, task.uses, *request.training);
     check_microbatches(task, request.training->microbatches.value_or(1));
   }

@@ -27,6 +27,7 @@ struct Request {
   solver::Options solver;
   Log log;
   std::vector<std::string> dynamic;  // Those of `dims` that are only costed at their values.
+  Dims longest;                      // For some of those, the value at which memory is counted.
   std::vector<Carry> carry;
   std::optional<Recipe> recipe;  // Only for plan_for_recipe(). In a plan's request, what the user gave.
   RecipeChoices choices;

@@ -5,10 +5,11 @@
 
 namespace shardwright {
 
-// Whether the move works at every length. One with flat pieces does not, since its element counts are fixed.
-bool admits(const TensorType& type, const Move& move);
+// Whether the move works at every length. One with flat pieces does not, since its element counts are fixed. And the
+// pieces of a length line up only if a step cuts them further, or undoes the last cuts.
+bool admits(const TensorType& type, const Layout& from, const Move& move);
 
-// A move that always does: it reduces, gathers each dimension that is to change, and slices.
+// A move that always does: it reduces, gathers each digit that is to change, and slices.
 Move gathering_move(const TensorType& type, const Layout& from, const Layout& to, const Machine& machine);
 
 }  // namespace shardwright

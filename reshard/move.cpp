@@ -292,7 +292,7 @@ class Mover {
 Move plan_move(const TensorType& type, const Layout& from, const Layout& to, const Machine& machine) {
   Move move;
   Mover(type, machine).move(from, to, &move);
-  if (!admits(type, move)) move = gathering_move(type, from, to, machine);
+  if (!admits(type, from, move)) move = gathering_move(type, from, to, machine);
   return move;
 }
 

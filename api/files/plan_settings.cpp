@@ -78,7 +78,7 @@ void write_expressible(const Expressible& expressible, Json& settings) {
 }  // namespace
 
 bool suits_version_1(const Request& request) {
-  if (request.recipe || !has_only_released_terms(request.cluster)) return false;
+  if (request.recipe || !request.longest.empty() || !has_only_released_terms(request.cluster)) return false;
   if (!request.training) return true;
   const Training& training = *request.training;
   const Runtime& runtime = request.cluster.runtime;
@@ -92,6 +92,7 @@ Json settings_to_json(const Request& request, bool is_extended) {
       {"cluster", cluster_to_json(request.cluster)}, {"memory", request.memory_limit()}, {"dims", Json::object()}};
   for (const auto& [name, value] : request.dims) settings["dims"][name] = value;
   if (!request.dynamic.empty()) settings["dynamic"] = request.dynamic;
+  for (const auto& [name, value] : request.longest) settings["longest"][name] = value;
   for (const auto& [output, input] : request.carry) settings["carry"][output] = input;
   if (request.training) settings["training"] = training_to_json(*request.training, is_extended);
   if (request.recipe) settings["recipe"] = json_of(*request.recipe);
@@ -103,6 +104,7 @@ Json settings_to_json(const Request& request, bool is_extended) {
 void read_workload(const Json& settings, Request& request) {
   for (const auto& [name, value] : object_field(settings, "dims")) request.dims[name] = integer_from(value, name);
   request.dynamic = texts_field(settings, "dynamic");
+  for (const auto& [name, value] : object_field(settings, "longest")) request.longest[name] = integer_from(value, name);
   for (const auto& [output, input] : object_field(settings, "carry"))
     request.carry.push_back({output, text_from(input, "what is carried from " + output)});
   request.expressible = expressible_from(settings);

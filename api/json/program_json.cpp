@@ -108,6 +108,7 @@ struct OperationWriter {
     json["node"] = op.node;
     Json& replaced = json["replaced"] = Json::object();
     for (const auto& [name, value] : op.replaced) replaced[name] = json_of(value);
+    for (const Literal& fill : op.idle_fills) json["idle_fills"].push_back(json_of(Attribute(fill)));
     if (!op.paired) return;
     json["paired"] = {{"by", op.paired->by}, {"group", Json::array()}, {"blocks", op.paired->blocks}};
     for (const Rank member : group_members(op.paired->group, rank))

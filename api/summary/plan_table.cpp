@@ -14,11 +14,23 @@ namespace {
 
 constexpr std::size_t kMostListed = 6;
 
+// "seq=1, past=64..4096, total=65..4097 (derived)"
+std::string lengths_text(const std::vector<Length>& lengths) {
+  std::string text;
+  for (const auto& [name, typical, longest, origin] : std::span(lengths).first(std::min(lengths.size(), kMostListed))) {
+    text += fmt::format("{}{}={}", text.empty() ? "" : ", ", name, typical);
+    if (longest > typical) text += fmt::format("..{}", longest);
+    if (origin != Length::Origin::given) text += origin == Length::Origin::derived ? " (derived)" : " (assumed)";
+  }
+  return lengths.size() > kMostListed ? fmt::format("{}, and {} more", text, lengths.size() - kMostListed) : text;
+}
+
 std::vector<Row> setting_rows(const std::string& model, const Plan& plan) {
   const Stage& stage = plan.whole;
   std::vector<Row> rows{
       {"Model", fmt::format("{}, {} nodes", model, model_of(stage.task.graph).nodes.size())},
       {"Mesh", fmt::format("{}, on the cluster {}", stage.task.machine.mesh().text(), plan.request.cluster.name)}};
+  if (!stage.task.graph.lengths.empty()) rows.push_back({"Lengths", lengths_text(stage.task.graph.lengths)});
   if (plan.recipe) rows.push_back({"Recipe", to_text(*plan.recipe)});
   if (plan.request.training) rows.push_back({"Training", training_text(plan)});
   if (plan.pipeline) rows.push_back({"Pipeline", pipeline_text(plan)});

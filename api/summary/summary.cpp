@@ -173,6 +173,12 @@ Json summary_of(const Plan& plan, const std::vector<MeshTrial>& trials) {
     Json& layouts = summary[key] = Json::object();
     for (const TensorId tensor : *tensors) layouts[bound.name_of(tensor)] = held_layout_text(stage, tensor);
   }
+  for (const auto& [name, typical, longest, origin] : bound.lengths) {
+    const char* from = origin == Length::Origin::given     ? "given"
+                       : origin == Length::Origin::derived ? "derived"
+                                                           : "data";
+    summary["lengths"][name] = {{"typical", typical}, {"longest", longest}, {"from", from}};
+  }
   for (const auto& [weight, state] : stage.assignment.states) {
     const Shape& shape = bound.types[weight].shape;
     summary["gradients"].push_back({{"weight", bound.name_of(weight)},

@@ -94,7 +94,7 @@ Runs positions(const Runs& wanted, const Runs& held) {
 
 ValueId take(Builder& builder, ValueId value, int dim, const Runs& runs) {
   if (runs.size() <= 1) return builder.slice(value, dim, runs.empty() ? Interval{} : runs[0]);
-  if (const auto loops = as_loops(runs)) {
+  if (const auto loops = is_known(builder.type(value).shape) ? as_loops(runs) : std::nullopt) {
     if (const std::optional<ValueId> taken = take_loops(builder, value, dim, runs[0].begin, *loops)) return *taken;
   }
   if (runs.size() <= kMostSlices) {

@@ -150,6 +150,10 @@ struct Invoke {
   Attributes replaced;     // A monostate removes the attribute.
   bool on_shards = false;  // So the shapes that its subgraphs declare do not hold.
   std::optional<Paired> paired;
+  // Set if the rank's shard may be empty at some lengths, which many kernels refuse: a scalar for each result that is
+  // present. Further operands then follow: an int64 scalar, and those results' shapes. If the first is 0 the kernel is
+  // not called, and each result is filled with its scalar.
+  std::vector<Literal> idle_fills;
 };
 
 }  // namespace primitive
@@ -179,6 +183,7 @@ struct RankProgram {
   std::vector<Instruction> instructions;  // In order of execution.
   std::vector<ValueId> inputs;            // One for each of the model's, in order.
   std::vector<ValueId> outputs;
+  bool splits_ports = false;  // Whether an input or output is split along a dynamic dimension.
 };
 
 }  // namespace shardwright

@@ -5,6 +5,7 @@
 
 #include "core/program/builder.h"
 #include "core/program/evaluate.h"
+#include "core/rules/tracer.h"
 #include "core/support/limits.h"
 #include "core/support/refusal.h"
 #include "core/support/text.h"
@@ -18,6 +19,7 @@ bool is_tensor(const RuleValue& term) {
   return std::holds_alternative<InputRange>(term) || std::holds_alternative<LabelledValue>(term);
 }
 bool is_literal(const RuleValue& term) { return std::holds_alternative<Literal>(term); }
+bool is_traced(const RuleValue& term) { return std::holds_alternative<TracedValue>(term); }
 bool has_floats(const RuleValue& term) { return is_float(as_literal(term).type.dtype); }
 
 Literal run(const Operation& operation, std::span<const Literal> operands, const TensorType& result) {
@@ -216,12 +218,18 @@ bool is_true(const RuleValue& term) {
   if (const auto* literal = std::get_if<Literal>(&term)) {
     return literal->type.shape.empty() ? literal->number(0) != 0 : literal->size() > 0;
   }
+  if (const auto* traced = std::get_if<TracedValue>(&term)) {
+    if (!traced->type.shape.empty()) return true;
+    const std::array<RuleValue, 2> compared{term, Literal::integer(0)};
+    return is_true(traced->tracer->apply(operator_named("!="), compared));
+  }
   if (const auto* text = std::get_if<std::string>(&term)) return !text->empty();
   if (const auto* factors = std::get_if<FactorIds>(&term)) return !factors->empty();
   return !is_none(term);
 }
 
 const Literal& as_literal(const RuleValue& term) {
+  if (is_traced(term)) unsupported("a dynamic length stands where a fixed number is needed");
   if (const auto* text = std::get_if<std::string>(&term))
     refuse("{} stands where a number is needed", in_quotes(*text));
   if (!is_literal(term))
@@ -255,6 +263,8 @@ RuleValue Interpreter::value_of(const Scope::Argument& argument) {
     if (argument.is_tensor) return InputRange{argument.slot->input, argument.count};
     const Operand& operand = *call_.inputs[argument.slot->input];
     if (!operand.value) unsupported("{} is not known until run time", argument.name);
+    if (Tracer* tracer = scope_.tracer; tracer && !tracer->inputs[argument.slot->input].elements.empty())
+      return tracer->value(operand.value->type, tracer->inputs[argument.slot->input].elements);
     given = *operand.value;
   } else if (argument.count > 0) {
     const Attribute& attribute = call_.attributes.find(argument.slot->attribute)->second;
@@ -291,6 +301,7 @@ RuleValue Interpreter::apply_to_tensors(const Expression& expression, std::vecto
 }
 
 TensorType Interpreter::type_of(const RuleValue& term) const {
+  if (const auto* traced = std::get_if<TracedValue>(&term)) return traced->type;
   const auto* inputs = std::get_if<InputRange>(&term);
   return inputs ? call_.inputs[inputs->first]->type : as_literal(term).type;
 }
@@ -334,9 +345,61 @@ RuleValue Interpreter::apply(const Expression& expression) {
     if (function.lowers_to(Function::logical_not)) return truth(!holds);
     return holds == function.lowers_to(Function::logical_or) ? operands[0] : evaluate(written[1]);
   }
+  if (scope_.tracer)
+    return apply_traced(expression, {std::move_iterator(operands.begin()), std::move_iterator(operands.end())});
   if (std::optional<RuleValue> answer = describe(function, operands)) return std::move(*answer);
   if (std::optional<RuleValue> answer = on_literals(function, operands)) return std::move(*answer);
   return apply_to_tensors(expression, {std::move_iterator(operands.begin()), std::move_iterator(operands.end())});
+}
+
+// As the end of apply(), but no dynamic length gets into an expression as a plain number.
+RuleValue Interpreter::apply_traced(const Expression& expression, std::vector<RuleValue> operands) {
+  const Builtin& function = *expression.function;
+  Tracer& tracer = *scope_.tracer;
+  if (std::optional<RuleValue> answer = traced_sizes(function, operands)) return std::move(*answer);
+  if (std::optional<RuleValue> answer = describe(function, operands)) return std::move(*answer);
+  if (std::ranges::any_of(operands, is_traced)) {
+    const bool meets_tensor = function.id == Builtin::Id::elementwise && std::ranges::any_of(operands, is_tensor);
+    if (!meets_tensor && function.id != Builtin::Id::call) return tracer.apply(function, operands);
+    for (RuleValue& operand : operands) {
+      if (is_traced(operand)) operand = tracer.stand_in(std::get<TracedValue>(operand));
+    }
+  } else if (std::optional<RuleValue> answer = on_literals(function, operands)) {
+    return std::move(*answer);
+  }
+  FactorId dynamic = kAbsent;
+  for (const RuleValue& operand : function.first_factor == 0 ? std::span(operands) : std::span<RuleValue>()) {
+    const auto* factors = std::get_if<FactorIds>(&operand);
+    for (const FactorId factor : factors ? *factors : FactorIds()) {
+      if (tracer.sizes.contains(factor)) dynamic = factor;
+    }
+  }
+  RuleValue result = apply_to_tensors(expression, std::move(operands));
+  return dynamic != kAbsent && is_literal(result) ? tracer.of_shard(function, dynamic) : result;
+}
+
+std::optional<RuleValue> Interpreter::traced_sizes(const Builtin& function, std::span<const RuleValue> operands) const {
+  Tracer& tracer = *scope_.tracer;
+  if (function.id == Builtin::Id::shape) {
+    if (std::holds_alternative<LabelledValue>(operands[0])) unsupported("a step's result may have a dynamic shape");
+    const auto* inputs = std::get_if<InputRange>(operands.data());
+    if (!inputs || tracer.inputs[inputs->first].shape.empty()) return std::nullopt;
+    const FormulaIds& shape = tracer.inputs[inputs->first].shape;
+    return tracer.value({DType::int64, {std::ssize(shape)}}, shape);
+  }
+  if (function.id != Builtin::Id::size) return std::nullopt;
+  FormulaId product = tracer.formulas.integer(1);
+  for (const RuleValue& operand : operands) {
+    if (!std::holds_alternative<FactorIds>(operand)) return std::nullopt;
+    for (const FactorId factor : std::get<FactorIds>(operand)) {
+      const auto found = tracer.sizes.find(factor);
+      const FormulaId size =
+          found == tracer.sizes.end() ? tracer.formulas.integer(factors_[factor].size) : found->second;
+      if (size == kAbsent) unsupported("a size is not known until run time");
+      product = tracer.formulas.apply(Function::multiply, {product, size});
+    }
+  }
+  return tracer.value({DType::int64, {}}, {product});
 }
 
 std::optional<RuleValue> Interpreter::describe(const Builtin& function, std::span<const RuleValue> operands) const {

@@ -27,13 +27,22 @@ struct LabelledValue {
   Shape extents;
 };
 
-// What an expression evaluates to: none, a number or list, a text, factors, inputs, a computed tensor, or several.
+// A number or list that depends on dynamic lengths: see tracer.h.
+struct TracedValue {
+  Tracer* tracer;
+  TensorType type;
+  std::vector<std::int32_t> elements;  // Formulas.
+};
+
+// What an expression evaluates to: none, a number or list, a text, factors, inputs, a computed tensor, several of
+// those, or formulas.
 using RuleValue = std::variant<std::monostate, Literal, std::string, FactorIds, InputRange, LabelledValue,
-                               std::vector<LabelledValue>>;
+                               std::vector<LabelledValue>, TracedValue>;
 
 inline bool is_none(const RuleValue& term) { return std::holds_alternative<std::monostate>(term); }
 // As in Python: not none, 0, or empty.
 bool is_true(const RuleValue& term);
+// These three refuse formulas, as unsupported.
 const Literal& as_literal(const RuleValue& term);
 std::int64_t as_integer(const RuleValue& term);
 std::vector<std::int64_t> as_integers(const RuleValue& term);
@@ -63,6 +72,8 @@ class Interpreter {
  private:
   RuleValue apply(const Expression& expression);
   bool is_known_now(const Expression& expression);
+  RuleValue apply_traced(const Expression& expression, std::vector<RuleValue> operands);
+  std::optional<RuleValue> traced_sizes(const Builtin& function, std::span<const RuleValue> operands) const;
   // The functions that need only their operands' types and sizes. None for any other.
   std::optional<RuleValue> describe(const Builtin& function, std::span<const RuleValue> operands) const;
 

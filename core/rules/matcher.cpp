@@ -126,7 +126,11 @@ bool Matcher::try_match(MatchedShape& subject) {
   }
   if (!assign_terms(terms, rest, subject, assigned)) return false;
   subject.dims.resize(rank);
-  for (const auto& [term, dims] : assigned) bind_term(*term, dims, subject);
+  subject.terms.resize(subject.formulas.size());
+  for (const auto& [term, dims] : assigned) {
+    bind_term(*term, dims, subject);
+    for (const int dim : subject.terms.empty() ? Dims() : dims) subject.terms[dim] = term;
+  }
   return true;
 }
 
@@ -195,6 +199,7 @@ void Matcher::share(std::span<MatchedShape* const> lists) {
   std::size_t rank = kMaxRank;
   for (std::size_t i = 0; i < lists.size(); ++i) {
     const Shape& shape = lists[i]->shape;
+    lists[i]->terms.assign(lists[i]->formulas.size(), lists[i]->pattern->data());
     if (shape != lists[i % length]->shape || !is_known(shape) || elements(shape) == 0)
       unsupported("the lists' tensors differ in shape, are empty, or have shapes that are not known");
     lists[i]->dims.resize(shape.size());

@@ -31,6 +31,9 @@ class Matcher {
     bool holds_sizes = false;
     DimMaps dims;        // Filled in by match().
     int piece_dim = -1;  // Where the pattern has `s` or `sum(s)`, which match() leaves to the caller.
+    // These two are only for a traced call: each extent's formula, and the term that match() finds for it.
+    std::vector<std::int32_t> formulas;
+    std::vector<const PatternTerm*> terms;
   };
 
   // Refuses shapes that disagree with their patterns or with each other.

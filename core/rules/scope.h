@@ -33,6 +33,7 @@ struct Scope {
   std::vector<Argument> arguments;
   std::vector<NamedFactors> factors;
   std::vector<std::string_view> outputs;
+  Tracer* tracer = nullptr;  // While a dynamic call is bound or written.
 
   const Argument* argument(std::string_view name) const {
     const auto found = std::ranges::find(arguments, name, &Argument::name);

@@ -6,6 +6,7 @@
 
 #include "core/rules/localiser.h"
 #include "core/rules/matcher.h"
+#include "core/rules/symbolic_sizes.h"
 #include "core/rules/unmentioned.h"
 #include "core/support/limits.h"
 
@@ -16,8 +17,14 @@ using MatchedShape = Matcher::MatchedShape;
 
 class Binder {
  public:
-  Binder(const std::shared_ptr<const CompiledRule>& rule, const Signature& signature, const Call& call)
-      : rule_(*rule), signature_(signature), call_(call), scope_{rule, match_arguments(signature, call)} {
+  Binder(const std::shared_ptr<const CompiledRule>& rule, const Signature& signature, const Call& call,
+         Tracer* tracer = nullptr)
+      : rule_(*rule),
+        signature_(signature),
+        call_(call),
+        tracer_(tracer),
+        scope_{rule, match_arguments(signature, call)} {
+    scope_.tracer = tracer;
     for (const auto& [name, expression] : rule_.lets)
       scope_.arguments.push_back({.name = name, .fallback = &expression});
   }
@@ -26,18 +33,24 @@ class Binder {
     check_arguments();
     gather_subjects();
     matcher_.match(subjects_, rule_.pieces);
+    if (tracer_) lacks_factors_ = solve_sizes(subjects_, map_.factors, *tracer_);
     const std::vector<FactorIds> pieces = bind_pieces();
     map_inputs();
     if (rule_.window) slide_window(*rule_.window);
     map_outputs(pieces);
     for (SlidingWindow& window : localiser_.windows) window.find_tensors(map_);
     mark_factors();
+    if (lacks_factors_) drop_steps();
+    map_.is_random = localiser_.is_random = rule_.random && is_true(interpreter_.evaluate(*rule_.random));
+    // What follows changes no result, so its conditions need no guard.
+    std::optional<Tracer> unguarded;
+    if (tracer_) scope_.tracer = &unguarded.emplace(*tracer_);
     describe_costs();
     describe_training(op);
     describe_counts();
     const double density = this->density();
     if (rule_.paired) pair_factors(*rule_.paired, density < 1);
-    map_.is_random = localiser_.is_random = rule_.random && is_true(interpreter_.evaluate(*rule_.random));
+    scope_.tracer = nullptr;
     if (!localiser_.changes_nothing()) map_.localise = std::move(localiser_);
     map_.value = rule_.value;
     if (map_.value || !map_.decompositions.empty()) map_.scope = std::make_shared<const Scope>(std::move(scope_));
@@ -85,16 +98,35 @@ class Binder {
         if (is_passed_over(*argument, position)) continue;
         subjects_.push_back({input.name, pattern, call_.inputs[position]->type.shape});
         positions_.push_back(position);
+        if (tracer_) trace_extents(subjects_.back(), tracer_->inputs[position].shape);
       }
     }
     for (const CompiledRule::TensorPattern& sizes : rule_.sizes) {
       const Pattern* pattern = sizes.pattern.chosen(interpreter_);
       const RuleValue value = value_of(sizes.name);
       if (is_none(value) || is_about_pieces(*pattern)) continue;
-      const std::vector<std::int64_t> extents = as_integers(value);
+      const auto* traced = std::get_if<TracedValue>(&value);
+      const std::vector<std::int64_t> extents = integers_in(value).ints;
       subjects_.push_back({sizes.name, pattern, Shape(extents.begin(), extents.end()), true});
+      if (tracer_) trace_extents(subjects_.back(), traced ? traced->elements : FormulaIds());
       at_place([&] { return sizes.name; }, [&] { check_shape(subjects_.back().shape); });
     }
+  }
+
+  // The matcher is not shown the dynamic extents. `formulas` is empty if there are none.
+  void trace_extents(MatchedShape& subject, const FormulaIds& formulas) {
+    Formulas& all = tracer_->formulas;
+    for (std::size_t dim = 0; dim < subject.shape.size(); ++dim) {
+      subject.formulas.push_back(formulas.empty() ? all.integer(subject.shape[dim])
+                                                  : all.cast(formulas[dim], DType::int64));
+      if (!all.is_constant(subject.formulas.back())) subject.shape[dim] = kUnknown;
+    }
+  }
+
+  // With stand-ins for the dynamic ones.
+  Literal integers_in(const RuleValue& sizes) {
+    const auto* traced = std::get_if<TracedValue>(&sizes);
+    return converted(traced ? tracer_->stand_in(*traced) : as_literal(sizes), DType::int64);
   }
 
   RuleValue value_of(std::string_view name) {
@@ -110,12 +142,18 @@ class Binder {
     }
     if (cut.empty()) return {{}};
     const bool joins = std::ranges::none_of(rule_.outputs, &CompiledRule::TensorPattern::variadic);
-    return joins ? std::vector{join(cut)} : part(*cut[0]);
+    return joins ? std::vector{join(cut)} : parts_dynamically(*cut[0]) ? part_dynamically(*cut[0]) : part(*cut[0]);
   }
 
   FactorId add_piece_factor(std::int64_t size) {
     const FactorId id = matcher_.add_factor(rule_.pieces, size);
     scope_.factors.push_back({rule_.pieces, {id}});
+    return id;
+  }
+
+  FactorId add_traced_piece_factor(FormulaId size) {
+    const FactorId id = add_piece_factor(tracer_->stand_in(size));
+    if (!tracer_->formulas.is_constant(size)) tracer_->sizes[id] = size;
     return id;
   }
 
@@ -128,9 +166,19 @@ class Binder {
   FactorIds join(const std::vector<MatchedShape*>& cut) {
     Shape lengths;
     for (const MatchedShape* subject : cut) lengths.push_back(subject->shape[subject->piece_dim]);
-    const bool equal = is_known(lengths) && std::ranges::count(lengths, lengths[0]) == lengths.size();
+    bool equal = is_known(lengths) && std::ranges::count(lengths, lengths[0]) == lengths.size();
     const std::int64_t total = is_known(lengths) ? std::reduce(lengths.begin(), lengths.end()) : kUnknown;
-    localiser_.joined = add_piece_factor(equal ? lengths[0] : total);
+    if (tracer_) {
+      const FormulaId first = cut[0]->formulas[cut[0]->piece_dim];
+      FormulaId sum = tracer_->formulas.integer(0);
+      for (const MatchedShape* subject : cut) {
+        equal = equal && subject->formulas[subject->piece_dim] == first;
+        sum = tracer_->formulas.apply(Function::add, {sum, subject->formulas[subject->piece_dim]});
+      }
+      localiser_.joined = add_traced_piece_factor(equal ? first : sum);
+    } else {
+      localiser_.joined = add_piece_factor(equal ? lengths[0] : total);
+    }
     Interval place;
     for (std::size_t i = 0; i < cut.size(); ++i) {
       cut[i]->dims[cut[i]->piece_dim] = {{localiser_.joined}, equal ? Fit::exact : Fit::window};
@@ -138,6 +186,32 @@ class Binder {
       if (!equal) localiser_.pieces.push_back({positions_[cut[i] - subjects_.data()], cut[i]->piece_dim, place});
     }
     return times(equal ? static_cast<std::int64_t>(cut.size()) : 1, localiser_.joined);
+  }
+
+  // The value of the argument that lists the pieces or, with `counts`, counts them. None if there is no such.
+  RuleValue about_pieces(bool counts) {
+    for (const CompiledRule::TensorPattern& sizes : rule_.sizes) {
+      const Pattern& pattern = *sizes.pattern.chosen(interpreter_);
+      if (!is_about_pieces(pattern) || (pattern[0].kind == PatternTerm::Kind::count) != counts) continue;
+      if (RuleValue value = value_of(sizes.name); !is_none(value)) return value;
+    }
+    return {};
+  }
+
+  bool parts_dynamically(const MatchedShape& subject) {
+    return tracer_ && (!tracer_->formulas.is_constant(subject.formulas[subject.piece_dim]) ||
+                       std::holds_alternative<TracedValue>(about_pieces(false)));
+  }
+
+  // Pieces of dynamic lengths have no common divisor, so each is a factor of its own, and whole.
+  std::vector<FactorIds> part_dynamically(const MatchedShape& subject) {
+    const RuleValue counted = about_pieces(true);
+    const std::int64_t count = is_none(counted) ? std::max(call_.output_count, 1) : as_integer(counted);
+    std::vector<FactorIds> pieces;
+    for (const FormulaId length :
+         piece_formulas(subject.formulas[subject.piece_dim], about_pieces(false), count, *tracer_))
+      pieces.push_back({add_traced_piece_factor(length)});
+    return pieces;
   }
 
   // For a Split. The pieces are read as multiples of their greatest common divisor, and that is split.
@@ -208,12 +282,12 @@ class Binder {
         TensorMap& input = map_.inputs[positions_[i]];
         input.use = Use::tensor;
         input.type = call_.inputs[positions_[i]]->type;
+        if (tracer_) input.type.shape = subject.shape;
         input.dims = subject.dims;
         input.once = is_in(rule_.once);
         input.sampled = is_in(rule_.samples);
       } else if (const std::optional<Slot>& slot = scope_.argument(subject.name)->slot) {
-        Localiser::SizeArgument& argument =
-            localiser_.sizes.emplace_back(*slot, converted(as_literal(value_of(subject.name)), DType::int64));
+        Localiser::SizeArgument& argument = localiser_.sizes.emplace_back(*slot, integers_in(value_of(subject.name)));
         for (const DimMap& dim : subject.dims)
           argument.entries.push_back({dim.fit == Fit::exact ? dim.factors : FactorIds()});
       }
@@ -223,6 +297,10 @@ class Binder {
   // From here on each of the window's factors counts the positions of the output.
   void slide_window(const CompiledRule::Window& window) {
     const FactorIds factors = scope_.factors_named(window.over);
+    if (tracer_ && std::ranges::any_of(factors, [&](FactorId id) { return tracer_->sizes.contains(id); })) {
+      for (std::size_t i = 0; i < factors.size(); ++i) slide_over_length(window, factors[i], i);
+      return;
+    }
     for (std::size_t i = 0; i < factors.size(); ++i) {
       const auto setting = [&](std::string_view key, std::int64_t otherwise) {
         const auto found = window.settings.find(key);
@@ -240,6 +318,41 @@ class Binder {
       sliding.mark(map_);
       localiser_.windows.push_back(window.onto.empty() ? sliding
                                                        : sliding.onto(scope_.factors_named(window.onto), map_));
+    }
+  }
+
+  // What a shard would read depends on the length, so the factor is left only to the outputs, and stays whole.
+  void slide_over_length(const CompiledRule::Window& window, FactorId factor, std::size_t position) {
+    Formulas& formulas = tracer_->formulas;
+    const FormulaId zero = formulas.integer(0), one = formulas.integer(1);
+    const auto setting = [&](std::string_view key, FormulaId otherwise) {
+      const auto found = window.settings.find(key);
+      const FormulaIds values =
+          found == window.settings.end() ? FormulaIds() : tracer_->elements(interpreter_.evaluate(found->second));
+      return values.empty() ? otherwise : formulas.cast(values[position % values.size()], DType::int64);
+    };
+    const auto known = tracer_->sizes.find(factor);
+    const FormulaId extent =
+        known != tracer_->sizes.end() ? known->second : formulas.integer(map_.factors[factor].size);
+    const FormulaId span = setting("span", one), stride = setting("stride", one), before = setting("before", zero);
+    const FormulaId after = setting("after", before);
+    if (span == one && stride == one && before == zero && after == zero) return;
+    if (extent == kAbsent || !window.onto.empty()) unsupported("its window lies over a dynamic length");
+    const FormulaId positions =
+        positions_of({extent, span, stride, before, after, setting("ceil", zero) != zero}, *tracer_);
+    map_.factors[factor].size = tracer_->stand_in(tracer_->sizes[factor] = positions);
+    map_.factors[factor].whole = lacks_factors_ = true;
+    for (TensorMap& input : map_.inputs) {
+      for (DimMap& dim : input.dims) {
+        if (dim.factors == FactorIds{factor}) dim = {};
+      }
+    }
+  }
+
+  // Steps line their operands up by factor.
+  void drop_steps() {
+    for (const Decomposition& decomposition : std::exchange(map_.decompositions, {})) {
+      for (const FactorId id : decomposition.factors) map_.factors[id].whole = true;
     }
   }
 
@@ -420,6 +533,8 @@ class Binder {
   const CompiledRule& rule_;
   const Signature& signature_;
   const Call& call_;
+  Tracer* tracer_;              // Null unless the call is dynamic.
+  bool lacks_factors_ = false;  // Whether a dimension was left without the factor that its pattern names.
   Scope scope_;
   FactorMap map_;
   Interpreter interpreter_{call_, scope_, map_.factors};
@@ -437,6 +552,11 @@ class YamlRule : public Rule {
   FactorMap bind(const Call& call) const override {
     const Signature& signature = this->signature();
     return bind_if_mentioned(call, mentioned_, [&] { return Binder(rule_, signature, call).bind(op_); });
+  }
+
+  std::optional<FactorMap> trace(const Call& call, Tracer& tracer) const override {
+    const Signature& signature = this->signature();
+    return bind_if_mentioned(call, mentioned_, [&] { return Binder(rule_, signature, call, &tracer).bind(op_); });
   }
 
   std::uint64_t inputs_read(const Call& call) const override {

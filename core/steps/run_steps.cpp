@@ -273,7 +273,12 @@ class StepRunner : public Interpreter {
 
   LabelledValue iota(FactorId factor) {
     const std::int64_t size = rank_call_.map.factors[factor].size;
-    const Runs runs = local_indices(on_dim(rank_call_.strategy.splits, factor), size, rank_call_.rank);
+    const std::span<const Split> splits = on_dim(rank_call_.strategy.splits, factor);
+    const Shard& shard = rank_call_.shards[factor];
+    // Only the shard tells the piece of a dynamic length.
+    if (is_contiguous(splits))
+      return {builder_.iota({shard.start, shard.start + shard.length}), {factor}, {shard.length}};
+    const Runs runs = local_indices(splits, size, rank_call_.rank);
     const ValueId value = runs.size() == 1 ? builder_.iota(runs[0]) : take(builder_, builder_.iota({0, size}), 0, runs);
     return {value, {factor}, {length_of(runs)}};
   }

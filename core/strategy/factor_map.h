@@ -21,6 +21,7 @@ namespace shardwright {
 struct Scope;
 struct Steps;
 struct Strategy;
+struct Tracer;
 
 using FactorId = std::int32_t;
 using FactorIds = absl::InlinedVector<FactorId, 4>;
@@ -186,6 +187,9 @@ class Rule {
 
   // Refuses an invalid call. A call that the rule does not cover is refused as `unsupported`.
   virtual FactorMap bind(const Call& call) const = 0;
+
+  // As bind(), for a call whose dynamic sizes the tracer has as formulas. None if the rule takes only numbers.
+  virtual std::optional<FactorMap> trace(const Call&, Tracer&) const { return std::nullopt; }
 
   // Bit i is set if bind() wants the contents of input i.
   virtual std::uint64_t inputs_read(const Call& call) const = 0;

@@ -66,18 +66,23 @@ void check_shape(const Shape& shape);
 
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
-// A dimension whose extent changes from run to run, and of which the shape gives a typical value. It may have a fixed
-// digit, before or after the one that changes, as the heads are in batch * heads. Only that can be split.
+// A dimension whose extent changes from run to run, and of which the shape gives a typical value. Its digits are
+// outer * length * rest * inner, and all but the rest can be split. So batch * seq * 12 has the length batch, and the
+// inner digit 12.
 struct Varying {
   std::int32_t dim = 0;
-  std::int64_t outer = 1;  // At most one of the two is above 1.
+  std::int64_t outer = 1;  // These two are fixed, and at most one is above 1.
   std::int64_t inner = 1;
+  std::int64_t length = 0;  // Its typical extent, or 0 if there is none that can be split.
+  // The extents of the dimension and of its length at which memory is counted.
+  std::int64_t longest = 0;
+  std::int64_t longest_length = 0;
 
   bool operator==(const Varying&) const = default;
 
   template <typename H>
   friend H AbslHashValue(H state, const Varying& varying) {
-    return H::combine(std::move(state), varying.dim, varying.outer, varying.inner);
+    return H::combine(std::move(state), varying.dim, varying.outer, varying.inner, varying.length, varying.longest);
   }
 };
 

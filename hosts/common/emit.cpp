@@ -91,11 +91,19 @@ void add_stages(Json& manifest, const Programs& programs) {
   manifest["stages"] = std::move(stages);
 }
 
+// The oldest that says all that a runtime must know.
+int version_for(const Programs& programs) {
+  for (const auto* tensors : {&programs.inputs, &programs.outputs}) {
+    if (std::ranges::any_of(*tensors, &BoundaryTensor::splits_length)) return 3;
+  }
+  return programs.stages.size() > 1 ? 2 : 1;
+}
+
 std::string manifest_text(const Programs& programs, const std::vector<std::string>& models,
                           const std::vector<std::string>& data) {
   const Json mesh = mesh_fields(programs.mesh);
   Json manifest{{"format", kFormat},
-                {"version", programs.stages.size() > 1 ? 2 : 1},
+                {"version", version_for(programs)},
                 {"mesh", mesh["mesh"]},
                 {"axes", mesh["axes"]},
                 {"programs", models},

@@ -21,6 +21,7 @@ struct BoundaryTensor {
   std::string layout;
   std::map<int, std::string> symbols;  // By dimension, for those that are dynamic.
   std::string feeds;                   // The input to which an output is carried, if any.
+  bool splits_length = false;          // Whether the layout splits a dynamic dimension.
 };
 
 // What one call of the programs is expected to take.

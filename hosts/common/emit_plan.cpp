@@ -1,9 +1,11 @@
 #include "hosts/common/emit_plan.h"
 
 #include "api/summary/summary.h"
+#include "core/layout/varying.h"
 #include "core/support/refusal.h"
 #include "hosts/common/emit.h"
 #include "planner/control/nesting.h"
+#include "planner/dynamic/dynamic_graph.h"
 #include "planner/stages.h"
 
 namespace shardwright {
@@ -12,8 +14,14 @@ namespace {
 BoundaryTensor boundary_tensor(const Stage& stage, TensorId id) {
   const BoundGraph& bound = stage.task.graph;
   BoundaryTensor tensor{bound.name_of(id), bound.types[id].shape, held_layout_text(stage, id)};
-  for (const Varying& varying : bound.types[id].varying)
-    tensor.symbols[varying.dim] = symbol_of(bound.graph->tensors[id], varying.dim);
+  for (const Varying& varying : bound.types[id].varying) {
+    if (bound.dynamic->formulas[bound.dynamic->tensors[id].shape[varying.dim]].is_guessed) {
+      tensor.shape[varying.dim] = kUnknown;
+    } else {
+      tensor.symbols[varying.dim] = symbol_of(bound.graph->tensors[id], varying.dim);
+    }
+  }
+  tensor.splits_length = cuts_lengths(bound.types[id], stage.assignment.held[id][0].splits);
   if (const auto pair = std::ranges::find(bound.carried, id, &Carried::output); pair != bound.carried.end())
     tensor.feeds = bound.name_of(pair->input);
   return tensor;
@@ -22,6 +30,8 @@ BoundaryTensor boundary_tensor(const Stage& stage, TensorId id) {
 // Of one forward pass, which is all that the programs hold even when the plan's estimate is of a training step.
 CallEstimate estimate_of(const Stage& stage) {
   CallEstimate estimate;
+  for (const LengthExchange& each : length_exchanges(stage.program, stage.task.graph, stage.task.machine))
+    estimate.collectives.push_back({CollectiveKind::all_reduce, each.cost.seconds});
   for (const Program::Step& step : stage.program.steps) {
     const double runs = runs_at(stage.task.graph, step.moment);
     if (const auto* compute = std::get_if<Program::Compute>(&step.action)) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/functional/function_ref.h>
 
 #include "core/tensor/call.h"
 #include "hosts/onnx/scopes.h"
@@ -32,11 +33,19 @@ class GraphBuilder {
 
   Value node(std::string_view op, const std::vector<Value>& inputs, TensorType type, const Attributes& attributes = {});
 
+  int node_count() const { return body_->node_size(); }
+  // Puts the nodes from `first` on, which give `results`, into an If. When `condition` holds it runs those that
+  // `instead` adds, which return a value for each result.
+  void unless(const Value& condition, int first, const std::vector<Value>& results,
+              absl::FunctionRef<std::vector<Value>()> instead);
+
   // Of all the constants, and of all the nodes' results, so far.
   std::int64_t constant_bytes() const { return constant_bytes_; }
   std::int64_t result_bytes() const { return result_bytes_; }
 
  private:
+  proto::Graph branch_of(int first, const std::vector<Value>& results);
+
   proto::Graph& graph_;
   proto::Graph* body_;
   const NameSet& taken_;

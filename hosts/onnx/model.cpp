@@ -24,6 +24,9 @@ constexpr std::int64_t kLeastIrVersion = 4;
 constexpr int kChosenOpset = 21;
 constexpr std::int64_t kChosenOpsetIrVersion = 10;
 
+// It has Expand, NonZero, and Where and Less on integers.
+constexpr int kLeastOpsetForExtents = 9;
+
 template <typename Work>
 decltype(auto) at_tensor(const std::string& name, const Work& work) {
   return at_place([&] { return "tensor " + in_quotes(name); }, work);
@@ -86,6 +89,7 @@ class GraphReader {
   // Fills in the source's graph, and what links it to the file.
   void read_model(proto::Graph& graph) && {
     read(graph, nullptr);
+    graph_.computes_extents = source_.opsets.at("") >= kLeastOpsetForExtents;
     source_.graph = std::move(graph_);
     source_.origins[&source_.graph] = {std::move(origins_), std::move(originals_)};
   }

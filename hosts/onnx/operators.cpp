@@ -208,7 +208,12 @@ Value Operators::extent(const Value& x, int dim) {
 }
 
 Value Operators::iota(std::int64_t start, const Value& extents) {
-  require_opset(11, "Range");
+  require_opset(9, "NonZero");
+  if (opset_ < 11) {
+    const Value ones = broadcast(scalar(1, float32), {kUnknown}, extents);
+    const Value places = builder_.node("NonZero", {ones}, {int64, {1, kUnknown}});
+    return apply(add, {reshape(places, {kUnknown}, extents), scalar(start, int64)});
+  }
   const Value end = apply(add, {reshape(extents, {}), scalar(start, int64)});
   return builder_.node("Range", {scalar(start, int64), end, scalar(1, int64)}, {int64, {kUnknown}});
 }
@@ -220,7 +225,15 @@ Value Operators::reshape(const Value& x, const Shape& shape, const Value& extent
   const bool infers = std::ranges::count(shape, kUnknown) == 1 && elements(shape) > 0;
   const Attributes attributes = infers || opset_ < 14 ? Attributes() : Attributes{{"allowzero", Literal::integer(1)}};
   const Value target = infers ? builder_.integers(shape) : extents;
-  return cast(builder_.node("Reshape", {data, target}, {data.type.dtype, shape}, attributes), x.type.dtype);
+  const bool may_misread = !infers && opset_ >= 8 && opset_ < 14 && is_number(data.type.dtype);
+  const Value is_empty = may_misread ? is_zero(builder_.node("Size", {data}, {int64, {}})) : Value();
+  const int first = builder_.node_count();
+  const Value result = builder_.node("Reshape", {data, target}, {data.type.dtype, shape}, attributes);
+  if (may_misread) {
+    builder_.unless(is_empty, first, {result},
+                    [&] { return std::vector{broadcast(scalar(0, data.type.dtype), shape, extents)}; });
+  }
+  return cast(result, x.type.dtype);
 }
 
 Value Operators::broadcast(const Value& x, const Shape& shape, const Value& extents) {

@@ -35,6 +35,7 @@ class Operators {
   Value iota(std::int64_t start, const Value& extents);
   Value reshape(const Value& x, const Shape& shape, const Value& extents);
   Value broadcast(const Value& x, const Shape& shape, const Value& extents);
+  Value is_zero(const Value& count) { return apply(Function::equal, {count, scalar(0, DType::int64)}); }
 
  private:
   void require_opset(int least, std::string_view op) const;

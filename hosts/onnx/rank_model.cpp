@@ -10,6 +10,7 @@
 #include "hosts/onnx/body_writer.h"
 #include "hosts/onnx/control.h"
 #include "hosts/onnx/encoding.h"
+#include "hosts/onnx/idle.h"
 #include "hosts/onnx/operators.h"
 #include "hosts/onnx/seeds.h"
 #include "hosts/onnx/source.h"
@@ -86,6 +87,8 @@ class Translator {
   }
 
  private:
+  using Values = std::vector<Value>;
+
   bool is_named(ValueId id) const { return program_.values[id].tensor != kAbsent; }
   const TensorType& type(ValueId id) const { return program_.values[id].type; }
 
@@ -117,6 +120,12 @@ class Translator {
     return names_[id];
   }
 
+  Values values_of(const ValueIds& ids) {
+    Values values;
+    for (const ValueId id : ids) values.push_back(id == kAbsent ? Value() : Value{name(id), type(id)});
+    return values;
+  }
+
   void describe(ValueId id, proto::ValueInfo& info) {
     info.set_name(name(id));
     if (type(id).dtype == DType::opaque) {
@@ -133,13 +142,14 @@ class Translator {
     }
   }
 
-  // Only inputs and outputs keep their symbols. Inside, one such as "batch*seq" may stand for several local extents.
+  // Only inputs and outputs keep their symbols. Inside, one such as "batch*seq" may stand for several local extents,
+  // as any may once a length is split.
   void declare_port(ValueId id, proto::ValueInfo& info) {
     describe(id, info);
     declared_[id] = true;
     if (!is_named(id)) throw std::logic_error("an input or output bears no tensor's name");
     const std::vector<std::string>& symbols = planned_.tensors[program_.values[id].tensor].symbols;
-    if (symbols.size() != type(id).shape.size()) return;
+    if (program_.splits_ports || symbols.size() != type(id).shape.size()) return;
     for (int i = 0; i < symbols.size(); ++i) {
       if (type(id).shape[i] != kUnknown || symbols[i].empty()) continue;
       info.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim(i)->set_dim_param(symbols[i]);
@@ -191,6 +201,28 @@ class Translator {
 
   void add(const primitive::Invoke& invoke, const Instruction& instruction) {
     if (nesting_ && nesting_->nodes[invoke.node].boundary) return add_boundary(invoke.node, instruction);
+    const int first = body().node_size();
+    const std::size_t extra = invoke.idle_fills.empty() ? 0 : 1 + invoke.idle_fills.size();
+    const std::span<const ValueId> operands =
+        std::span(instruction.operands).first(instruction.operands.size() - extra);
+    const auto add_call = [&] { add_kernel(invoke, operands, instruction.results); };
+    if (invoke.idle_fills.empty()) {
+      add_call();
+    } else {
+      const proto::Node& original = original_of(invoke.node);
+      const std::string op = domain_named(original.domain()).empty() ? original.op_type() : "";
+      add_unless_idle(builder_, operators_,
+                      {op, values_of(instruction.operands), values_of(instruction.results), invoke.idle_fills},
+                      add_call);
+    }
+    for (int i = first; i < body().node_size(); ++i) {
+      for_each_tensor(*body().mutable_node(i), [&](proto::Tensor& tensor) {
+        if (tensor.is_external()) bring_along(tensor);
+      });
+    }
+  }
+
+  void add_kernel(const primitive::Invoke& invoke, std::span<const ValueId> operands, const ValueIds& results) {
     proto::Node& node = *body().add_node() = original_of(invoke.node);
     if (!claim_name(body(), node.name())) node.clear_name();
     if (domain_named(node.domain()).empty()) node.clear_domain();
@@ -204,31 +236,25 @@ class Translator {
 
     const auto [scope, own] = place_of(invoke.node);
     const std::vector<TensorId>& implicit = scope->nodes[own].implicit_inputs;
-    const std::size_t explicit_count = instruction.operands.size() - implicit.size();
+    const std::size_t explicit_count = operands.size() - implicit.size();
     node.clear_input();
-    for (std::size_t i = 0; i < explicit_count; ++i) node.add_input(name(instruction.operands[i]));
+    for (std::size_t i = 0; i < explicit_count; ++i) node.add_input(name(operands[i]));
     absl::flat_hash_map<std::string, std::string> renamed;
     for (std::size_t i = 0; i < implicit.size(); ++i) {
-      renamed[scope->tensors[implicit[i]].name] = name(instruction.operands[explicit_count + i]);
+      renamed[scope->tensors[implicit[i]].name] = name(operands[explicit_count + i]);
     }
     for_each_outer_read(node, [&](std::string& outer) {
       if (const auto found = renamed.find(outer); found != renamed.end()) outer = found->second;
     });
     node.clear_output();
-    for (const ValueId result : instruction.results) {
+    for (const ValueId result : results) {
       node.add_output(name(result));
       declare(result);
     }
     if (invoke.on_shards) forget_extents(node);
-    const int first = body().node_size() - 1;
-    const ValueId condition = instruction.operands.empty() ? kAbsent : instruction.operands[0];
+    const ValueId condition = operands.empty() ? kAbsent : operands[0];
     if (condition != kAbsent && literals_[condition] && literals_[condition]->size() == 1) {
       if (proto::Graph* taken = branch_taken(node, literals_[condition]->number(0) != 0)) inline_body(*taken);
-    }
-    for (int i = first; i < body().node_size(); ++i) {
-      for_each_tensor(*body().mutable_node(i), [&](proto::Tensor& tensor) {
-        if (tensor.is_external()) bring_along(tensor);
-      });
     }
   }
 
@@ -305,8 +331,7 @@ class Translator {
 
   template <typename Primitive>
   void add(const Primitive& operation, const Instruction& instruction) {
-    std::vector<Value> operands;
-    for (const ValueId id : instruction.operands) operands.push_back({name(id), type(id)});
+    const Values operands = values_of(instruction.operands);
     const ValueId result = instruction.results[0];
     const int nodes_before = body().node_size();
     const Value value = compute(operation, operands, type(result));
@@ -320,8 +345,6 @@ class Translator {
   }
 
   proto::Node& last_node() { return *body().mutable_node(body().node_size() - 1); }
-
-  using Values = std::vector<Value>;
 
   Value compute(const primitive::Iota& iota, const Values& x, const TensorType& result) {
     return x.empty() ? operators_.iota(iota.start, elements(result.shape)) : operators_.iota(iota.start, x[0]);

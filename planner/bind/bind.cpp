@@ -13,6 +13,7 @@
 #include "planner/control/boundary_binder.h"
 #include "planner/control/control_rule.h"
 #include "planner/dynamic/binder.h"
+#include "planner/dynamic/trials.h"
 #include "planner/graph/order.h"
 #include "registry/registry.h"
 
@@ -53,6 +54,8 @@ class GraphBinder {
     bound_.types.resize(graph.tensors.size());
     unverified_source_.resize(graph.tensors.size(), kAbsent);
     bound_.folded.resize(graph.tensors.size());
+    bound_.lengths = symbols.lengths();
+    is_untyped_.resize(graph.tensors.size());
   }
 
   BoundGraph bind(BoundaryBinder* boundaries = nullptr) && {
@@ -184,7 +187,8 @@ class GraphBinder {
     return static_cast<std::int32_t>(bound_.bindings.size() - 1);
   }
 
-  const Answer& ask(const Rule& rule, const Call& call) {
+  // A call that `is_guessed` may be refused only because its lengths are.
+  Answer ask(const Rule& rule, const Call& call, bool is_guessed) {
     auto& answers = answers_[&rule];
     if (const auto known = answers.find(call); known != answers.end()) return known->second;
     Answer answer;
@@ -194,48 +198,85 @@ class GraphBinder {
       answer.from_types = reads_only_types(map);
       answer.binding = add_binding(call, std::move(map));
     } catch (const Refusal& refusal) {
-      if (!is_unsupported(refusal)) throw;
+      if (!is_unsupported(refusal) && !is_guessed) throw;
+      if (!is_unsupported(refusal)) return {kAbsent, "its rule does not take a length that depends on the data"};
       answer.why_not = refusal.what();
     }
     return answers[call] = std::move(answer);
   }
 
-  // Binds a node that runs replicated. An output's type is the one that the model declares, unless the rule gave a
-  // static one with no caveat, or the model declares none.
-  std::int32_t bind_whole(const Node& node, const Call& call, const Answer& answer) {
-    const FactorMap* guess = answer.binding == kAbsent ? nullptr : &bound_.bindings[answer.binding]->map;
+  bool may_measure() const { return kind_ == GraphKind::model && graph_.computes_extents; }
+
+  // A model with no dynamic dimension needs this from its first extent that depends on the data.
+  DynamicBinder& dynamic() { return dynamic_ ? *dynamic_ : dynamic_.emplace(bound_, symbols_); }
+
+  bool reads_untyped(const Node& node) const {
+    return std::ranges::any_of(all_inputs(node),
+                               [&](TensorId input) { return input != kAbsent && is_untyped_[input]; });
+  }
+
+  // For a call that its rule did not bind, what the rule can still tell of the shapes that the model leaves open.
+  std::optional<FactorMap> tried_map(const Node& node, const Rule& rule, Call call) const {
+    const auto is_open = [&](TensorId output) {
+      return output != kAbsent && !is_known(declared(output).value_or(TensorType{DType::opaque, {kUnknown}}).shape);
+    };
+    if (!may_measure() || node.control || std::ranges::none_of(node.outputs, is_open)) return std::nullopt;
+    for (std::size_t i = 0; dynamic_ && i < call.inputs.size(); ++i) {
+      if (call.inputs[i] && dynamic_->varies(node.inputs[i])) call.inputs[i]->value = nullptr;
+    }
+    return map_by_trials(rule, std::move(call));
+  }
+
+  // The type that the model declares, unless the rule gave a static one with no caveat. What the model leaves open is
+  // taken from the rule.
+  std::optional<TensorType> whole_type(TensorId output, const FactorMap* guess, int index) const {
+    std::optional<TensorType> type = output == kAbsent ? std::nullopt : declared(output);
+    if (!guess) return type;
+    const TensorType& guessed = guess->outputs[index].type;
+    if (!type || (guess->caveat.empty() && is_known(guessed.shape))) return guessed;
+    for (std::size_t dim = 0; may_measure() && type->shape.size() == guessed.shape.size() && dim < type->shape.size();
+         ++dim) {
+      if (type->shape[dim] == kUnknown) type->shape[dim] = guessed.shape[dim];
+    }
+    return type;
+  }
+
+  TensorType untyped(NodeId id, const Node& node, TensorId output, const std::string& why_not) {
+    if (kind_ != GraphKind::model)
+      refuse("{}, and the model gives no shape for {}", why_not, in_quotes(bound_.name_of(output)));
+    if (!reads_untyped(node)) {
+      warn(fmt::format(
+               "the model gives no shape for the result of {}, so what is computed from it runs whole too. Add a "
+               "rule with --rules FILE (docs/rules.md says how), or run ONNX's shape inference on the model",
+               node.op),
+           id);
+    }
+    is_untyped_[output] = true;
+    return {DType::opaque, {}};
+  }
+
+  // Binds a node that runs replicated. `guess` is the rule's map, if it gave any.
+  std::int32_t bind_whole(NodeId id, const Node& node, const Call& call, const FactorMap* guess,
+                          const std::string& why_not) {
     FactorMap map;
     for (const TensorId input : all_inputs(node))
       map.inputs.push_back(input == kAbsent ? TensorMap() : TensorMap::whole(bound_.types[input]));
     for (int i = 0; i < call.output_count; ++i) {
-      std::optional<TensorType> type = node.outputs[i] == kAbsent ? std::nullopt : declared(node.outputs[i]);
-      const bool trusted = guess && guess->caveat.empty() && is_static(guess->outputs[i]);
-      if (guess && (!type || trusted)) type = guess->outputs[i].type;
-      if (!guess && node.outputs[i] != kAbsent) unverified_source_[node.outputs[i]] = node.outputs[i];
-      if (!type && node.outputs[i] != kAbsent) {
-        refuse(
-            "{}, and the model gives no shape for {}. Add a rule with --rules FILE (docs/rules.md says how), or run "
-            "ONNX's shape inference on the model",
-            answer.why_not, in_quotes(bound_.name_of(node.outputs[i])));
-      }
+      const TensorId output = node.outputs[i];
+      std::optional<TensorType> type = whole_type(output, guess, i);
+      if (!guess && output != kAbsent) unverified_source_[output] = output;
+      if (!type && output != kAbsent) type = untyped(id, node, output, why_not);
       map.outputs.push_back(type ? TensorMap::whole(*type) : TensorMap());
     }
-    if (dynamic_) dynamic_->open_outputs(node, call, node.control ? nullptr : guess, map);
+    if (dynamic_ || (may_measure() && !std::ranges::all_of(map.outputs, is_static))) {
+      // Which of a body's extents are fixed does not show in the map.
+      const bool is_hidden = node.control && dynamic().affects(node, call);
+      dynamic().open_outputs(id, node, call, is_hidden ? nullptr : guess, map);
+    }
     return add_binding(call, completed(std::move(map), call));
   }
 
   void warn(std::string what, NodeId node) { warnings_.try_emplace(std::move(what), node); }
-
-  Answer for_every_length(NodeId id, const Node& node, const Rule& rule, const Call& call, const Answer& typical) {
-    if (const std::optional<std::int32_t> general = dynamic_->bind(node, rule, typical.binding))
-      return {*general, {}, typical.from_types};
-    if (std::ranges::count(bound_.bindings[typical.binding]->map.inputs, Use::tensor, &TensorMap::use) > 0) {
-      warn(fmt::format("{} runs whole on every rank: its rule does not take other values of the dynamic dimensions",
-                       node.op),
-           id);
-    }
-    return {bind_whole(node, call, typical)};
-  }
 
   void bind_node(NodeId id) {
     const Node& node = graph_.nodes[id];
@@ -249,8 +290,10 @@ class GraphBinder {
     explicit_node.inputs = all_inputs(node);
     explicit_node.implicit_inputs.clear();
     // With dynamic lengths, nothing in a body may be computed from a shape: it would hold only at the typical ones.
+    const auto varies = [&](TensorId input) { return input != kAbsent && !bound_.types[input].varying.empty(); };
+    const bool is_dynamic = symbols_.has_dynamic() || std::ranges::any_of(explicit_node.inputs, varies);
     const GraphKind kind =
-        dynamic_ || kind_ == GraphKind::body_at_any_length ? GraphKind::body_at_any_length : GraphKind::body;
+        is_dynamic || kind_ == GraphKind::body_at_any_length ? GraphKind::body_at_any_length : GraphKind::body;
     const auto bind_body = [this, kind](const Graph& body) {
       return GraphBinder(body, registry_, Symbols(body, {}, {}), kind).bind();
     };
@@ -292,23 +335,41 @@ class GraphBinder {
     }
   }
 
+  // The rule's answer if it holds at every length. Otherwise the node runs replicated.
+  Answer settled(NodeId id, const Node& node, const Rule& rule, const Call& call) {
+    const bool is_guessed = dynamic_ && dynamic_->guesses_for(node, call);
+    Answer answer = ask(rule, call, is_guessed);
+    const FactorMap* map = answer.binding == kAbsent ? nullptr : &bound_.bindings[answer.binding]->map;
+    const auto has_shape = [](const std::optional<Operand>& input) { return !input || is_known(input->type.shape); };
+    const bool may_split = node.implicit_inputs.empty() && std::ranges::all_of(call.inputs, has_shape);
+    const bool is_covered = may_split && answer.why_not.empty();
+    const bool is_open = map && !std::ranges::all_of(map->outputs, is_static);
+    if (is_covered && !is_open && !(dynamic_ && dynamic_->affects(node, call))) return answer;
+    if (is_covered ? !is_open || (may_measure() && !node.control) : may_split && is_guessed && !map) {
+      if (const std::optional<std::int32_t> general = dynamic().bind(id, node, rule, call, map))
+        return {*general, {}, answer.from_types};
+      if (is_covered && std::ranges::count(map->inputs, Use::tensor, &TensorMap::use) > 0)
+        answer.why_not = "its rule does not take other values of the dynamic dimensions";
+    }
+    const std::optional<FactorMap> tried = map ? std::nullopt : tried_map(node, rule, call);
+    if (tried) dynamic();  // Whose guards check what the trials found.
+    return {bind_whole(id, node, call, tried ? &*tried : map, answer.why_not), answer.why_not};
+  }
+
   void bind_node(NodeId id, const Node& node, const Rule* rule) {
-    const Call call = call_of(node, rule);
-    Answer answer{kAbsent, "it has no rule"};
-    if (rule) {
-      answer = ask(*rule, call);
-    } else {
+    const bool is_blind = reads_untyped(node);
+    const Call call = call_of(node, is_blind ? nullptr : rule);
+    Answer answer;
+    if (!rule) {
       bound_.without_rule.insert(node.op);
-      answer.why_not += misspelling_hint(node.op);
+      answer.why_not = "it has no rule" + misspelling_hint(node.op);
+    }
+    if (rule && !is_blind) {
+      answer = settled(id, node, *rule, call);
+    } else {
+      answer.binding = bind_whole(id, node, call, nullptr, answer.why_not);
     }
     if (!answer.why_not.empty()) warn(fmt::format("{} runs whole on every rank: {}", node.op, answer.why_not), id);
-    const FactorMap* map = answer.why_not.empty() ? &bound_.bindings[answer.binding]->map : nullptr;
-    if (!map || !node.implicit_inputs.empty() || !std::ranges::all_of(map->inputs, is_static) ||
-        !std::ranges::all_of(map->outputs, is_static)) {
-      answer = {bind_whole(node, call, answer)};
-    } else if (dynamic_ && dynamic_->affects(node, call)) {
-      answer = for_every_length(id, node, *rule, call, answer);
-    }
     add_node(id, answer.binding);
     if (answer.from_types && kind_ != GraphKind::body_at_any_length)
       fold(bound_.nodes.size() - 1, /*reads_inputs=*/false, /*depth=*/0);
@@ -340,7 +401,7 @@ class GraphBinder {
   void compare_with_declared(NodeId id, TensorId output) {
     const TensorId unverified = unverified_source_[output];
     const std::optional<TensorType> stated = unverified == kAbsent ? graph_.tensors[output].type : declared(output);
-    if (!stated) return;
+    if (!stated || (dynamic_ && dynamic_->is_guessed(output))) return;
     const TensorType type = typical_type(output);
     const auto agree = [](std::int64_t a, std::int64_t b) { return a == b || a == kUnknown || b == kUnknown; };
     if (stated->dtype == type.dtype && std::ranges::equal(stated->shape, type.shape, agree)) return;
@@ -363,6 +424,8 @@ class GraphBinder {
   // For each tensor, the output of an operator without a rule from whose declared type its own was inferred, or
   // kAbsent.
   std::vector<TensorId> unverified_source_;
+  // By tensor: whether neither a rule nor the model gives it a dtype and a rank. Its type is then opaque.
+  std::vector<bool> is_untyped_;
   std::map<const Rule*, absl::flat_hash_map<Call, Answer>> answers_;
   std::map<NodeId, ControlRule> control_rules_;
   std::map<std::string, NodeId> warnings_;
@@ -372,8 +435,8 @@ class GraphBinder {
 }  // namespace
 
 BoundGraph bind_graph(const Graph& graph, const Registry& registry, const Dims& dims,
-                      const std::vector<std::string>& dynamic, BoundaryBinder* boundaries) {
-  return GraphBinder(graph, registry, Symbols(graph, dims, dynamic), GraphKind::model).bind(boundaries);
+                      const std::vector<std::string>& dynamic, const Dims& longest, BoundaryBinder* boundaries) {
+  return GraphBinder(graph, registry, Symbols(graph, dims, dynamic, longest), GraphKind::model).bind(boundaries);
 }
 
 BoundGraph pruned(BoundGraph bound, const std::vector<TensorId>& kept) {

@@ -18,10 +18,12 @@ namespace shardwright {
 class BoundaryBinder;
 class Registry;
 
-// The result refers to `graph`. `dynamic` names those of `dims` that the programs are to take at any value.
+// The result refers to `graph`. `dynamic` names those of `dims` that the programs are to take at any value, and
+// `longest` gives for some of those the value at which memory is counted.
 // `boundaries` is for a graph with inlined bodies (bodies.h).
 BoundGraph bind_graph(const Graph& graph, const Registry& registry, const Dims& dims,
-                      const std::vector<std::string>& dynamic = {}, BoundaryBinder* boundaries = nullptr);
+                      const std::vector<std::string>& dynamic = {}, const Dims& longest = {},
+                      BoundaryBinder* boundaries = nullptr);
 
 // Without the nodes that neither the outputs nor `kept` depend on.
 BoundGraph pruned(BoundGraph bound, const std::vector<TensorId>& kept);

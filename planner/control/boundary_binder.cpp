@@ -18,7 +18,7 @@ constexpr double kMostRounds = 1e12;
 std::optional<std::string> splits_dynamic_extent(const FactorMap& map, const Strategy& strategy) {
   for (const auto* tensors : {&map.inputs, &map.outputs}) {
     for (const TensorMap& tensor : *tensors) {
-      if (!admits(tensor.type, splits_of(map, strategy, tensor))) return "a dynamic dimension cannot be split";
+      if (!admits(tensor.type, splits_of(map, strategy, tensor))) return "a dynamic dimension cannot be split so";
     }
   }
   return std::nullopt;
@@ -65,16 +65,17 @@ class BoundaryBinder::NodeBinder {
     for (const Varying& varying : type.varying) {
       extents[varying.dim].formula = context_.dynamic->tensors[tensor].shape[varying.dim];
       extents[varying.dim].digits = varying;
+      extents[varying.dim].length = context_.dynamic->tensors[tensor].lengths[varying.dim];
     }
     return extents;
   }
 
   // The extent of a dimension of the result that only the run tells, unless the model declares it.
-  Extent at_run_time(int dim, std::size_t rank, std::int64_t typical) const {
+  Extent at_run_time(int dim, std::size_t rank, std::int64_t typical, std::int64_t longest = 0) const {
     const std::optional<TensorType>& declared = nesting_.graph.tensors[output_].type;
     if (declared && declared->shape.size() == rank && declared->shape[dim] != kUnknown) return {declared->shape[dim]};
     if (!context_.dynamic || typical == kUnknown) return {kUnknown};
-    return {std::max<std::int64_t>(typical, 1), context_.dynamic->formulas.extent(output_, dim, typical)};
+    return {std::max<std::int64_t>(typical, 1), context_.dynamic->formulas.extent(output_, dim, typical, longest)};
   }
 
   std::optional<std::int64_t> typical_number(TensorId tensor) const {
@@ -179,14 +180,15 @@ class BoundaryBinder::NodeBinder {
     Result all = unchanged();
     for (int dim = 0; dim < all.extents.size(); ++dim) {
       Extent& extent = all.extents[dim];
-      std::int64_t longest = extent.size;
+      std::int64_t typical = extent.size, longest = 0;
       bool agree = true;
       for (const TensorId input : node_.inputs) {
         const Extent other = binder_.extents_.at(input)[dim];
         agree = agree && extent.matches(other);
-        longest = std::max(longest, other.size);
+        typical = std::max(typical, other.size);
+        longest = std::max(longest, other.digits.longest);
       }
-      if (!agree) extent = at_run_time(dim, all.extents.size(), longest);
+      if (!agree) extent = at_run_time(dim, all.extents.size(), typical, longest);
     }
     return all;
   }
@@ -235,18 +237,26 @@ class BoundaryBinder::NodeBinder {
     check_shape(type.shape);
     if (context_.dynamic) {
       Formulas& formulas = context_.dynamic->formulas;
-      FormulaIds shape;
-      for (const Extent& extent : made.extents)
-        shape.push_back(extent.formula == kAbsent ? formulas.integer(extent.size) : extent.formula);
-      type = type_of(made.dtype, shape, formulas);
       // The manifest cannot say that a digit of an output's dynamic dimension is split.
       const bool is_output = std::ranges::count(nesting_.graph.outputs, output_) > 0;
+      Symbolic symbolic;
+      for (Extent& extent : made.extents) {
+        if (is_output || extent.digits.longest == 0) {
+          extent.digits = {};
+          extent.length = nesting_.graph.computes_extents ? extent.formula : kAbsent;
+        }
+        symbolic.shape.push_back(extent.formula == kAbsent ? formulas.integer(extent.size) : extent.formula);
+        symbolic.lengths.push_back(extent.length);
+      }
+      type = type_of(made.dtype, symbolic, formulas);
       for (Varying& varying : type.varying) {
         Varying& digits = made.extents[varying.dim].digits;
-        varying = digits = is_output ? varying : Varying{varying.dim, digits.outer, digits.inner};
+        varying.outer = digits.outer;
+        varying.inner = digits.inner;
+        digits = varying;
       }
       if (!type.varying.empty() && !nesting_.graph.tensors[output_].is_link)
-        context_.dynamic->tensors[output_].shape = shape;
+        context_.dynamic->tensors[output_] = symbolic;
     }
     binder_.extents_[output_] = made.extents;
     return type;
@@ -260,7 +270,10 @@ class BoundaryBinder::NodeBinder {
     for (int dim = 0; dim < made.extents.size(); ++dim) {
       const Extent& extent = made.extents[dim];
       const int source = dim + (made.left_out && dim >= *made.left_out) - (made.added && dim > *made.added);
-      const auto has_it = [&](TensorId input) { return extents_of(input)[source].matches(extent); };
+      const auto has_it = [&](TensorId input) {
+        const Extent own = extents_of(input)[source];
+        return own.matches(extent) && own.length == extent.length;
+      };
       if (dim == made.added || extent.size < 2 || !std::ranges::all_of(node_.inputs, has_it)) continue;
       const FactorIds factor{static_cast<FactorId>(map.factors.size())};
       map.factors.push_back({fmt::format("d{}", dim), extent.size});

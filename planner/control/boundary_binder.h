@@ -39,6 +39,7 @@ class BoundaryBinder {
     std::int64_t size;
     FormulaId formula = kAbsent;  // If it is dynamic, and then `size` is typical.
     Varying digits;
+    FormulaId length = kAbsent;  // That of `digits`.
 
     bool matches(const Extent& other) const {
       return size != kUnknown && size == other.size && formula == other.formula;

@@ -25,7 +25,9 @@ std::string op_of(Boundary::Kind kind) {
 
 class Inliner {
  public:
-  Inliner(const Graph& model, const Inlinings& inlinings) : model_(model), inlinings_(inlinings) {}
+  Inliner(const Graph& model, const Inlinings& inlinings) : model_(model), inlinings_(inlinings) {
+    flat_.computes_extents = model.computes_extents;
+  }
 
   Nesting run() && {
     nesting_.model = &model_;

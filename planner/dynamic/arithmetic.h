@@ -4,8 +4,8 @@
 #include <optional>
 #include <span>
 
+#include "core/program/formulas.h"
 #include "core/strategy/factor_map.h"
-#include "planner/dynamic/formulas.h"
 
 namespace shardwright {
 

@@ -6,44 +6,28 @@
 #include <memory>
 #include <vector>
 
-#include "planner/dynamic/probe_pair.h"
+#include "core/program/stand_ins.h"
 #include "planner/graph/bound_graph.h"
 
 namespace shardwright {
 
-// The formulas of one tensor.
-struct Symbolic {
-  FormulaIds shape;     // Empty if it is fixed.
-  FormulaIds elements;  // Of a folded tensor. Empty if they are fixed.
-
-  bool is_fixed() const { return shape.empty() && elements.empty(); }
-  bool operator==(const Symbolic&) const = default;
-
-  template <typename H>
-  friend H AbslHashValue(H state, const Symbolic& symbolic) {
-    return H::combine(std::move(state), symbolic.shape, symbolic.elements);
-  }
-};
-
 // A call of which an extent or an argument is dynamic.
 struct DynamicCall {
-  ProbePair<Binding> pair;
-  PrimeDecoder decoder;
+  const Formulas* formulas;  // The graph's.
+  Twice<Binding> pair;       // At the stand-ins.
+  StandIns stand_ins;
   std::vector<Symbolic> inputs;
-  // By factor: its size in the graph's binding, and whether its fixed digit comes after the dynamic one, as heads do in
-  // batch * heads.
-  std::vector<std::int64_t> sizes;
-  std::vector<bool> is_trailing;
+  // The factors as the dimensions of one tensor, of which a strategy's splits are then a layout.
+  TensorType factors;
+  Symbolic factor_formulas;  // kAbsent for a size that has none.
   std::vector<TensorType> outputs;
-  // False if no formula fits the outputs' extents in all probes. They are then read from the kernel's results at run
-  // time.
+  // False if an extent of the outputs has no formula. It is then read from the kernel's result at run time.
   bool knows_outputs = true;
 };
 
-// A guard: a condition on the lengths that the plan assumes, and the programs check when they run.
 struct Requirement {
-  FormulaId condition;
-  std::string message;
+  Guard guard;
+  NodeId node;  // Whose call rests on it.
 };
 
 struct DynamicGraph {
@@ -52,5 +36,19 @@ struct DynamicGraph {
   std::vector<Requirement> requirements;
   std::map<std::int32_t, std::shared_ptr<const DynamicCall>> calls;  // By binding. None for one that runs whole.
 };
+
+// A dimension of an input from which the programs read a length. If it is split, the ranks add up their extents.
+struct LengthSource {
+  TensorId tensor;
+  int dim;
+};
+
+// For each length, the first input that has it.
+std::vector<LengthSource> length_sources(const BoundGraph& bound);
+
+// "past + seq", with the names that the graph gives to extents.
+std::string to_text(const Formulas& formulas, FormulaId id, const Graph& graph);
+// "the plan needs seq != 0 at Reshape_3"
+std::string to_text(const Formulas& formulas, const Requirement& requirement, const Graph& graph);
 
 }  // namespace shardwright

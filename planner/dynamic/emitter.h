@@ -1,12 +1,17 @@
 // Adds to one rank's program whatever depends on the dynamic dimensions.
 //
 // For a Reshape to [batch * 4, seq, 16], it reads batch and seq from the graph's input, multiplies, and concatenates
-// the shape operand. Each formula is emitted once, and only after the extents in it have been read.
+// the shape operand.
 #pragma once
 
 #include <map>
+#include <set>
 
+#include <absl/functional/function_ref.h>
+
+#include "planner/dynamic/formula_writer.h"
 #include "planner/dynamic/fragments.h"
+#include "reshard/move.h"
 
 namespace shardwright {
 
@@ -16,10 +21,10 @@ class DynamicEmitter {
 
   // Emits reads of the extents that formulas take from this tensor, or from one that a stage lacks. Call it for each
   // tensor as soon as that has a value.
-  void observe(TensorId tensor, ValueId value);
+  void observe(TensorId tensor, ValueId value, const Layout& layout);
 
-  // Emits the checks of the requirements whose extents have all been read by now.
-  void check();
+  // Emits the checks of the requirements whose extents have all been read by now, and whose node `applies` here.
+  void check(absl::FunctionRef<bool(NodeId)> applies);
 
   // Emits a folded tensor, replicated.
   ValueId folded(TensorId tensor);
@@ -31,20 +36,18 @@ class DynamicEmitter {
   ValueIds call(const BoundNode& node, const Strategy& strategy, const ValueIds& operands);
 
  private:
-  bool is_known(FormulaId id);
-  ValueId scalar(FormulaId id);
-  ValueId small_tensor(const FormulaIds& elements, const TensorType& type);
+  // False if one of its extents has not been read yet.
+  bool check(const Requirement& requirement);
   std::vector<ValueId> splice(const Fragment& fragment, std::vector<ValueId> inputs);
 
   Builder& builder_;
   const BoundGraph& bound_;
   const DynamicGraph& dynamic_;
   Rank rank_;
-  Formulas formulas_;  // The graph's, and the local extents.
+  FormulaWriter writer_;
   std::multimap<TensorId, FormulaId> sources_;
   std::vector<const Requirement*> unchecked_;
-  std::map<FormulaId, ValueId> scalars_;  // Each is a vector of one element.
-  std::map<std::pair<FormulaIds, Shape>, ValueId> tensors_;
+  std::set<Guard> checked_;
 };
 
 }  // namespace shardwright

@@ -3,44 +3,12 @@
 #include <algorithm>
 
 #include "core/layout/varying.h"
+#include "core/rules/tracer.h"
 #include "core/steps/emit_call.h"
 #include "core/support/refusal.h"
-#include "reshard/emit_move.h"
 
 namespace shardwright {
 namespace {
-
-// The strategy at one probe's sizes. Split::outer counts the blocks before the split digit, so for a fixed digit that
-// follows a dynamic one it scales with the length.
-Strategy strategy_for(const DynamicCall& call, int probe, Strategy strategy) {
-  for (Split& split : strategy.splits) {
-    if (call.is_trailing[split.dim])
-      split.outer = split.outer * call.pair[probe].map.factors[split.dim].size / call.sizes[split.dim];
-  }
-  return strategy;
-}
-
-RankProgram call_program(const DynamicCall& dynamic, int probe, const Strategy& general, Rank rank, NodeId node,
-                         std::vector<std::vector<Window>>& windows) {
-  const auto& [call, map] = dynamic.pair[probe];
-  const Strategy strategy = strategy_for(dynamic, probe, general);
-  Builder builder;
-  ValueIds operands;
-  for (int i = 0; i < map.inputs.size(); ++i) {
-    const TensorType& type = map.inputs[i].type;
-    if (map.inputs[i].use == Use::tensor) {
-      const Layout layout = input_layout(call, map, strategy, i);
-      operands.push_back(builder.input({type.dtype, local_shape(layout, type.shape, rank)}));
-      windows.push_back(layout.windows);
-    } else {
-      operands.push_back(dynamic.inputs[i].elements.empty() ? kAbsent : builder.input(type));
-    }
-  }
-  const ValueIds results = emit_call(builder, {call, map, strategy, rank, node}, operands);
-  std::vector<ValueId> outputs(results.begin(), results.end());
-  std::erase(outputs, kAbsent);
-  return std::move(builder).finish(std::move(outputs));
-}
 
 Literal* constant_made(RankProgram& program, ValueId value) {
   const auto found = std::ranges::find(program.instructions, ValueIds{value}, &Instruction::results);
@@ -50,7 +18,7 @@ Literal* constant_made(RankProgram& program, ValueId value) {
 
 // Where the model passes -1 for a dynamic extent, as to a Reshape, the rank's call keeps the -1. The real extent might
 // be 0, to which kernels give another meaning.
-void keep_inferred(const Call& call, ProbePair<RankProgram>& pair) {
+void keep_inferred(const Call& call, Twice<RankProgram>& pair) {
   for (const Instruction& instruction : pair[0].instructions) {
     if (!std::holds_alternative<primitive::Invoke>(instruction.operation)) continue;
     for (std::size_t i = 0; i < std::min(call.inputs.size(), instruction.operands.size()); ++i) {
@@ -87,92 +55,243 @@ void declare_outputs(const DynamicCall& call, RankProgram& program) {
   }
 }
 
-// A reshape of the tensor under which a move never touches a dynamic extent. For a move that splits the heads of a
-// tensor [batch * heads, d], the view is [batch, heads, d], with a prime in place of batch.
-class DigitView {
+// Rewrites a rank's program at one of the stand-ins, so that it also holds when a piece of a length is empty.
+class IdleRewriter {
  public:
-  DigitView(const TensorType& type, const Layout& from, const Move& move, int probe) : type_(type) {
-    for (int dim = 0; dim < type.shape.size(); ++dim) {
-      const Varying* varying = varying_on(type, dim);
-      const auto splits_it = [&](const Layout& layout) { return !on_dim(layout.splits, dim).empty(); };
-      const bool parts = varying && (splits_it(from) || std::ranges::any_of(move, splits_it, &MoveStep::result));
-      const std::int64_t prime = varying ? kPrimes[varying - type.varying.data()][probe] : 1;
-      const std::int64_t digit = varying ? varying->outer * varying->inner : type.shape[dim];
-      if (parts && varying->inner > 1) shape_.push_back(prime);
-      places_.push_back(static_cast<int>(shape_.size()));
-      shape_.push_back(parts ? digit : digit * prime);
-      if (parts && varying->inner == 1) shape_.push_back(prime);
-      primes_.push_back(parts ? prime : 1);
-    }
-  }
+  // `pieces` are the stand-ins of those pieces, and `may_be_empty` of the ones that can be empty while the whole is
+  // not.
+  IdleRewriter(const RankCall& rank_call, Shape pieces, Shape may_be_empty)
+      : rank_call_(rank_call), pieces_(std::move(pieces)), may_be_empty_(std::move(may_be_empty)) {}
 
-  const Shape& shape() const { return shape_; }
-
-  Layout of(Layout layout) const {
-    for (Split& split : layout.splits) {
-      const Varying* varying = varying_on(type_, split.dim);
-      if (varying && varying->inner > 1) split.outer /= type_.shape[split.dim] / varying->inner;
-      split.dim = places_[split.dim];
-    }
-    for (Window& window : layout.windows) window.dim = places_[window.dim];
-    return layout;
-  }
-
-  Move of(Move move) const {
-    for (MoveStep& step : move) {
-      step.result = of(step.result);
-      if (step.split_dim != kFlat) step.split_dim = places_[step.split_dim];
-      if (step.concat_dim != kFlat) step.concat_dim = places_[step.concat_dim];
-    }
-    return move;
-  }
-
-  // From a shape in the view to one of the tensor.
-  Shape merged(const Shape& parted) const {
-    Shape shape;
-    for (std::size_t dim = 0; dim < places_.size(); ++dim) shape.push_back(parted[places_[dim]] * primes_[dim]);
-    return shape;
+  RankProgram rewrite(const RankProgram& program) && {
+    values_.resize(program.values.size(), kAbsent);
+    for (const ValueId input : program.inputs) values_[input] = builder_.input(program.values[input].type);
+    for (const Instruction& instruction : program.instructions) add(program, instruction);
+    std::vector<ValueId> outputs = program.outputs;
+    for (ValueId& output : outputs) output = values_[output];
+    return std::move(builder_).finish(std::move(outputs));
   }
 
  private:
-  const TensorType& type_;
-  Shape shape_;
-  std::vector<int> places_;  // For each of the tensor's dimensions, the view's dimension that takes its splits.
-  Shape primes_;             // For each, the extent of the dynamic dimension that was separated from it, or 1.
+  static bool has_piece(std::int64_t extent, const Shape& pieces) {
+    return extent > 0 && std::ranges::any_of(pieces, [&](std::int64_t piece) { return extent % piece == 0; });
+  }
+
+  ValueId add_operand(Literal value) {
+    values_.push_back(builder_.constant(std::move(value)));
+    return static_cast<ValueId>(values_.size() - 1);
+  }
+
+  // Steps may also call the kernel on what they have gathered.
+  bool may_idle(const RankProgram& program, const Instruction& invoke) const {
+    if (!decomposition_for(rank_call_.map, rank_call_.strategy)) return !may_be_empty_.empty();
+    const auto is_piece = [&](std::int64_t extent) { return has_piece(extent, may_be_empty_); };
+    const auto may_be_empty = [&](ValueId id) {
+      return id != kAbsent && std::ranges::any_of(program.values[id].type.shape, is_piece);
+    };
+    return std::ranges::any_of(invoke.operands, may_be_empty) || std::ranges::any_of(invoke.results, may_be_empty);
+  }
+
+  void let_idle(const RankProgram& program, Instruction& instruction) {
+    instruction.operands.push_back(add_operand(Literal::integer(elements(may_be_empty_))));
+    for (int i = 0; i < instruction.results.size(); ++i) {
+      if (instruction.results[i] == kAbsent) continue;
+      const TensorType& type = program.values[instruction.results[i]].type;
+      const Reduction pending = output_layout(rank_call_.map, rank_call_.strategy, i).reduction;
+      std::get<primitive::Invoke>(instruction.operation).idle_fills.push_back(identity_of(pending, type.dtype));
+      instruction.operands.push_back(add_operand(Literal::integers({type.shape.begin(), type.shape.end()})));
+    }
+  }
+
+  // Kernels differ on the maximum of nothing.
+  ValueId or_identity(ValueId result, const primitive::Reduce& reduce, const Shape& operand) {
+    std::int64_t count = 1;
+    for (const std::int64_t axis : reduce.axes) count *= operand[axis];
+    if (!has_piece(count, may_be_empty_)) return result;
+    const ValueId is_empty = builder_.apply(
+        Function::equal, {builder_.constant(Literal::integer(count)), builder_.constant(Literal::integer(0))});
+    const ValueId identity = builder_.constant(identity_of(reduce.reduction, builder_.dtype(result)));
+    return builder_.apply(Function::select, {is_empty, identity, result});
+  }
+
+  void add(const RankProgram& program, Instruction instruction) {
+    const Operation& operation = instruction.operation;
+    const auto operand = [&] { return program.values[instruction.operands[0]].type.shape; };
+    const auto* gather = std::get_if<primitive::Gather>(&operation);
+    const auto* collective = std::get_if<primitive::Collective>(&operation);
+    const bool joins = collective && collective->kind == CollectiveKind::all_gather;
+    if ((gather || joins) && has_piece(operand()[gather ? gather->axis : collective->concat_axis], pieces_))
+      unsupported("its steps need pieces of known lengths");
+    if (std::holds_alternative<primitive::Invoke>(operation) && may_idle(program, instruction))
+      let_idle(program, instruction);
+    copy_instruction(builder_, program, instruction, values_);
+    if (const auto* reduce = std::get_if<primitive::Reduce>(&operation))
+      values_[instruction.results[0]] = or_identity(values_[instruction.results[0]], *reduce, operand());
+  }
+
+  const RankCall& rank_call_;
+  Shape pieces_;
+  Shape may_be_empty_;
+  Builder builder_;
+  std::vector<ValueId> values_;
 };
 
-RankProgram move_program(const TensorType& type, const Layout& from, const Move& move, Rank rank, int probe) {
-  const DigitView view(type, from, move, probe);
-  const Layout start = view.of(from);
-  const Shape held = local_shape(start, view.shape(), rank);
-  Builder builder;
-  const ValueId operand = builder.reshape(builder.input({type.dtype, view.merged(held)}), held);
-  const ValueId moved = emit_move(builder, operand, view.shape(), start, view.of(move), rank);
-  const ValueId result = builder.reshape(moved, view.merged(builder.shape(moved)));
-  return std::move(builder).finish({result});
-}
+class CallWriter {
+ public:
+  CallWriter(const DynamicCall& call, const Strategy& strategy, Rank rank, NodeId node, Formulas& formulas)
+      : call_(call), strategy_(strategy), rank_(rank), node_(node), formulas_(formulas), stand_ins_(call.stand_ins) {}
+
+  Fragment write() && {
+    for (const int turn : {0, 1})
+      fixed_shards_[turn] = shards_of(call_.pair[turn].map, strategy_at(turn, /*with_lengths=*/false), rank_);
+    for (const Varying& factor : call_.factors.varying) find_shard(factor);
+    Twice<RankProgram> pair{program_at(0), program_at(1)};
+    if (windows_[0] != windows_[1]) unsupported("what a rank reads would depend on a dynamic dimension");
+    keep_inferred(call_.pair[0].call, pair);
+    Fragment fragment = merged(pair, stand_ins_);
+    if (!call_.knows_outputs) declare_outputs(call_, fragment.program);
+    fragment.guards = std::move(guards_);
+    return fragment;
+  }
+
+ private:
+  // A split of a length cuts all the factor but its fixed digits. Split::outer counts the blocks before a digit, so for
+  // one that follows a length it scales with that.
+  Strategy strategy_at(int turn, bool with_lengths) const {
+    Strategy strategy = strategy_;
+    strategy.splits.clear();
+    for (Split split : strategy_.splits) {
+      const Varying* factor = varying_on(call_.factors, split.dim);
+      const std::int64_t size = call_.pair[turn].map.factors[split.dim].size;
+      if (cuts_length(call_.factors, split)) {
+        if (!with_lengths) continue;
+        split = {split.dim, split.axis, factor->outer, size / (factor->outer * factor->inner)};
+      } else if (factor && factor->inner > 1) {
+        split.outer = split.outer * size / call_.factors.shape[split.dim];
+      }
+      strategy.splits.push_back(split);
+    }
+    return strategy;
+  }
+
+  FormulaId times(FormulaId a, FormulaId b) { return formulas_.apply(Function::multiply, {a, b}); }
+
+  void find_shard(const Varying& factor) {
+    const Shard &first = fixed_shards_[0][factor.dim], &second = fixed_shards_[1][factor.dim];
+    const Axes axes = length_axes(call_.factors, strategy_.splits, factor.dim);
+    if (!first.split && axes.empty()) return;
+    const auto decoded = [&](Twice<std::int64_t> numbers) {
+      const std::optional<Monomial> monomial = stand_ins_.decode(numbers);
+      return monomial ? formulas_.product(*monomial) : kAbsent;
+    };
+    Piece& shard = shards_[factor.dim] = {decoded({first.start, second.start}), decoded({first.length, second.length})};
+    if (axes.empty()) return;
+    const FormulaId length = call_.factor_formulas.lengths[factor.dim];
+    const FormulaId beside = shard.length == kAbsent ? kAbsent : formulas_.quotient(shard.length, length);
+    const FormulaId stride =
+        formulas_.quotient(call_.factor_formulas.shape[factor.dim], times(length, formulas_.integer(factor.outer)));
+    if (shard.start == kAbsent || beside == kAbsent || stride == kAbsent) unsupported("a shard has no formula");
+    const Piece piece = formulas_.piece(length, axes, rank_);
+    shard = {formulas_.apply(Function::add, {shard.start, times(piece.start, stride)}), times(piece.length, beside)};
+    pieces_[factor.dim] = piece.length;
+  }
+
+  // With the steps traced. A mean over a split length is weighted here, since its share is a formula.
+  FactorMap map_at(Tracer& tracer) const {
+    FactorMap map = call_.pair[tracer.turn].map;
+    for (const auto& [factor, piece] : pieces_) {
+      if (map.factors[factor].mean && decomposition_for(map, strategy_))
+        unsupported("its steps take a mean of a length");
+      map.factors[factor].mean = false;
+    }
+    if (!map.scope) return map;
+    const auto scope = std::make_shared<Scope>(*map.scope);
+    scope->tracer = &tracer;
+    map.scope = scope;
+    return map;
+  }
+
+  ValueId weighted(Builder& builder, ValueId result, const TensorMap& output, Tracer& tracer) {
+    for (const auto& [id, piece] : pieces_) {
+      const Factor& factor = call_.pair[0].map.factors[id];
+      if (!factor.mean || !factor.reduction || output.has(id)) continue;
+      const FormulaId all = formulas_.apply(Function::maximum, {call_.factor_formulas.shape[id], formulas_.integer(1)});
+      const FormulaId share = formulas_.apply(Function::divide, {formulas_.cast(shards_.at(id).length, DType::float64),
+                                                                 formulas_.cast(all, DType::float64)});
+      const ValueId weight = builder.constant(tracer.stand_in(TracedValue{&tracer, {DType::float64, {}}, {share}}));
+      result = builder.apply(Function::multiply, {result, builder.cast(weight, output.type.dtype)});
+    }
+    return result;
+  }
+
+  ValueIds add_operands(Builder& builder, const RankCall& rank_call, int turn) {
+    const Strategy fixed = strategy_at(turn, /*with_lengths=*/false);
+    ValueIds operands;
+    for (int i = 0; i < rank_call.map.inputs.size(); ++i) {
+      const TensorMap& input = rank_call.map.inputs[i];
+      if (input.use != Use::tensor) {
+        operands.push_back(call_.inputs[i].elements.empty() ? kAbsent : builder.input(input.type));
+        continue;
+      }
+      const Layout layout = input_layout(rank_call.call, rank_call.map, fixed, i);
+      Shape shape = local_shape(layout, input.type.shape, rank_);
+      for (std::size_t dim = 0; dim < shape.size(); ++dim) {
+        for (const FactorId id : input.dims[dim].factors) {
+          if (pieces_.contains(id) && input.dims[dim].fit == Fit::exact && shape[dim] > 0)
+            shape[dim] = shape[dim] / fixed_shards_[turn][id].length * rank_call.shards[id].length;
+        }
+      }
+      operands.push_back(builder.input({input.type.dtype, shape}));
+      windows_[turn].push_back(layout.windows);
+    }
+    return operands;
+  }
+
+  RankProgram program_at(int turn) {
+    Tracer tracer{formulas_, stand_ins_, turn, call_.inputs, {}, shards_};
+    for (const Varying& factor : call_.factors.varying)
+      tracer.sizes[factor.dim] = call_.factor_formulas.shape[factor.dim];
+    std::vector<Shard> shards = fixed_shards_[turn];
+    Shape pieces, may_be_empty;
+    for (const auto& [factor, piece] : pieces_) {
+      shards[factor] = {tracer.stand_in(shards_.at(factor).start), tracer.stand_in(shards_.at(factor).length), true};
+      pieces.push_back(tracer.stand_in(piece));
+      // The first rank's piece is empty only if the model's own kernel would get nothing.
+      if (group_position(length_axes(call_.factors, strategy_.splits, factor), rank_) != 0)
+        may_be_empty.push_back(pieces.back());
+    }
+    const FactorMap map = map_at(tracer);
+    const Strategy strategy = strategy_at(turn, /*with_lengths=*/true);
+    const RankCall rank_call{call_.pair[turn].call, map, strategy, rank_, node_, std::move(shards)};
+    Builder builder;
+    const ValueIds results = emit_call(builder, rank_call, add_operands(builder, rank_call, turn));
+    if (tracer.met_coincidence) unsupported("its steps hold only at the typical lengths");
+    guards_ = tracer.guards;
+    std::vector<ValueId> outputs;
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (results[i] != kAbsent) outputs.push_back(weighted(builder, results[i], map.outputs[i], tracer));
+    }
+    RankProgram program = std::move(builder).finish(std::move(outputs));
+    return pieces.empty() ? program : IdleRewriter(rank_call, pieces, may_be_empty).rewrite(program);
+  }
+
+  const DynamicCall& call_;
+  const Strategy& strategy_;
+  Rank rank_;
+  NodeId node_;
+  Formulas& formulas_;
+  StandIns stand_ins_;
+  Twice<std::vector<Shard>> fixed_shards_;  // As if no length were split.
+  std::map<FactorId, Piece> shards_;        // Of the dynamic factors that are split.
+  std::map<FactorId, FormulaId> pieces_;    // The extent of the rank's piece of each length that is split.
+  Twice<std::vector<std::vector<Window>>> windows_;
+  std::vector<Guard> guards_;
+};
 
 }  // namespace
 
-Fragment call_fragment(const DynamicCall& call, const Strategy& strategy, Rank rank, NodeId node) {
-  ProbePair<std::vector<std::vector<Window>>> windows;
-  ProbePair<RankProgram> pair{call_program(call, 0, strategy, rank, node, windows[0]),
-                              call_program(call, 1, strategy, rank, node, windows[1])};
-  if (windows[0] != windows[1]) unsupported("what a rank reads would depend on a dynamic dimension");
-  keep_inferred(call.pair[0].call, pair);
-  Fragment fragment = fragment_of(pair, call.decoder);
-  if (!call.knows_outputs) declare_outputs(call, fragment.program);
-  return fragment;
-}
-
-Fragment move_fragment(const TensorType& type, std::span<const Monomial> extents, const Layout& from, const Move& move,
-                       Rank rank) {
-  PrimeDecoder decoder;
-  for (std::size_t i = 0; i < type.varying.size(); ++i) {
-    const auto [dim, outer, inner] = type.varying[i];
-    decoder.add_factor({kPrimes[i], {extents[dim].coefficient / (outer * inner), extents[dim].atoms}});
-  }
-  return fragment_of({move_program(type, from, move, rank, 0), move_program(type, from, move, rank, 1)}, decoder);
+Fragment call_fragment(const DynamicCall& call, const Strategy& strategy, Rank rank, NodeId node, Formulas& formulas) {
+  return CallWriter(call, strategy, rank, node, formulas).write();
 }
 
 TensorType open_type(const TensorType& type, Shape local) {

@@ -1,20 +1,19 @@
-// A rank's program for one call or one reshard, valid at every length. It is emitted at both sets of primes, and the
-// two are merged: see probe_pair.h.
+// A rank's program for one dynamic call, valid at every length. It is written at both stand-ins, and the two are
+// merged.
+//
+// The rank's piece of a split length is a formula like any other, with stand-ins of its own. It may turn out to be
+// empty, and the rank then sits the kernel out.
 #pragma once
 
 #include "core/strategy/strategy.h"
 #include "planner/dynamic/dynamic_graph.h"
-#include "reshard/move.h"
+#include "planner/dynamic/merge.h"
 
 namespace shardwright {
 
 // Its inputs are the call's tensors and dynamic arguments, in order, and its outputs those that the call has. Refused
-// as unsupported if no one program serves the strategy.
-Fragment call_fragment(const DynamicCall& call, const Strategy& strategy, Rank rank, NodeId node);
-
-// `extents` are those of the unsharded tensor. The move's layouts may split only fixed digits: see admits().
-Fragment move_fragment(const TensorType& type, std::span<const Monomial> extents, const Layout& from, const Move& move,
-                       Rank rank);
+// as unsupported if no one program serves the strategy. `formulas` has the graph's, and gets those of the shards.
+Fragment call_fragment(const DynamicCall& call, const Strategy& strategy, Rank rank, NodeId node, Formulas& formulas);
 
 // With kUnknown for the extents that vary.
 TensorType open_type(const TensorType& type, Shape local);

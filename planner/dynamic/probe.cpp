@@ -1,6 +1,7 @@
 #include "planner/dynamic/probe.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "core/support/refusal.h"
@@ -10,6 +11,10 @@ namespace {
 
 // Longer than any window or table that a length is cut to, and still exact as a float32.
 constexpr std::int64_t kVast = 4'194'301;
+
+// Each more multiplies the partitions that are tried.
+constexpr std::size_t kMostProbedAtoms = 6;
+constexpr std::int64_t kLongestStride = 64;
 
 // The first samples are those of the pair of probes.
 constexpr std::size_t kFirstProbe = 0, kSecondProbe = 1;
@@ -43,18 +48,6 @@ std::optional<std::int64_t> value_of(const Monomial& monomial, const FormulaIds&
   return value;
 }
 
-bool alike(const TensorMap& a, const TensorMap& b) {
-  const auto same = [](const DimMap& x, const DimMap& y) { return x.fit == y.fit && x.factors == y.factors; };
-  return a.use == b.use && a.type.dtype == b.type.dtype && std::ranges::equal(a.dims, b.dims, same);
-}
-
-bool alike(const FactorMap& a, const FactorMap& b) {
-  const auto same_role = [](const Factor& x, const Factor& y) { return x.whole == y.whole; };
-  const auto same_tensor = [](const TensorMap& x, const TensorMap& y) { return alike(x, y); };
-  return std::ranges::equal(a.factors, b.factors, same_role) && std::ranges::equal(a.inputs, b.inputs, same_tensor) &&
-         std::ranges::equal(a.outputs, b.outputs, same_tensor) && a.flops->size() == b.flops->size();
-}
-
 std::vector<Shape> output_shapes(const FactorMap& map) {
   std::vector<Shape> shapes;
   shapes.reserve(map.outputs.size());
@@ -62,27 +55,37 @@ std::vector<Shape> output_shapes(const FactorMap& map) {
   return shapes;
 }
 
-}  // namespace
-
-class Probes::Sampler {
+class Prober {
  public:
-  Sampler(const Rule& rule, const Binding& typical, std::span<const Symbolic> inputs, const Formulas& formulas)
-      : rule_(rule), typical_(typical), inputs_(inputs), formulas_(formulas) {}
+  Prober(const Rule& rule, const Call& call, const FactorMap* typical, std::span<const Symbolic> inputs,
+         Formulas& formulas)
+      : rule_(rule), call_(call), typical_(typical), inputs_(inputs), formulas_(formulas) {}
 
-  std::optional<Probes> take() {
-    if (!gather_atoms() || atoms_.size() > kPrimes.size()) return std::nullopt;
+  std::optional<GeneralCall> probe() && {
+    const auto is_static = [](const TensorMap& output) { return is_known(output.type.shape); };
+    if (typical_ && !std::ranges::all_of(typical_->outputs, is_static)) return std::nullopt;
+    if (!gather_atoms() || atoms_.size() > kMostProbedAtoms) return std::nullopt;
     for (const bool scaled : {false, true}) {
       scales_.clear();
       for (const FormulaId atom : atoms_) {
-        const std::int64_t nominal = formulas_.nominal({1, {atom}});
+        const std::int64_t nominal = formulas_.nominal(Monomial{1, {atom}});
         scales_.push_back(scaled ? nominal : nominal < 0 ? -1 : 1);
       }
-      if (std::optional<Probes> probes = finest()) return probes;
+      if (!find_pair()) continue;
+      if (typical_) check_ranks(*typical_, general_.pair[0].map);
+      take_samples();
+      fit_extents();
+      return std::move(general_);
     }
     return std::nullopt;
   }
 
  private:
+  struct Sample {
+    Numbers values;  // One for each of leaders_.
+    std::vector<Shape> outputs;
+  };
+
   bool gather_atoms() {
     for (const Symbolic& input : inputs_) {
       for (const FormulaIds* formulas : {&input.shape, &input.elements}) {
@@ -97,13 +100,9 @@ class Probes::Sampler {
     return true;
   }
 
-  // Binds the call with atom i at scales_[i] * numbers[sets[i]]. None if the rule refuses that, or gives a caveat or an
-  // unknown extent.
-  std::optional<Binding> ask(const Partition& sets, const Numbers& numbers) const {
-    Numbers values;
-    for (std::size_t i = 0; i < atoms_.size(); ++i) {
-      if (__builtin_mul_overflow(scales_[i], numbers[sets[i]], &values.emplace_back())) return std::nullopt;
-    }
+  // Binds the call with those values for the atoms. None if the rule refuses that, or gives a caveat or an unknown
+  // extent.
+  std::optional<Binding> ask(const Numbers& values) const {
     const auto fill = [&](const FormulaIds& formulas, auto& places) {
       for (std::size_t i = 0; i < formulas.size(); ++i) {
         const std::optional<std::int64_t> value = value_of(formulas_[formulas[i]].monomial, atoms_, values);
@@ -112,7 +111,7 @@ class Probes::Sampler {
       }
     };
     try {
-      Call call = typical_.call;
+      Call call = call_;
       for (std::size_t i = 0; i < inputs_.size(); ++i) {
         if (inputs_[i].is_fixed()) continue;
         Operand& operand = *call.inputs[i];
@@ -132,15 +131,28 @@ class Probes::Sampler {
     }
   }
 
-  static Numbers primes(const Partition& sets, int probe) {
+  // With atom i at scales_[i] * numbers[sets[i]].
+  std::optional<Binding> ask(const Partition& sets, const Numbers& numbers) const {
+    Numbers values;
+    for (std::size_t i = 0; i < atoms_.size(); ++i) {
+      if (__builtin_mul_overflow(scales_[i], numbers[sets[i]], &values.emplace_back())) return std::nullopt;
+    }
+    return ask(values);
+  }
+
+  static Numbers primes(const Partition& sets, int turn) {
     Numbers numbers;
-    for (int set = 0; set < count_of(sets); ++set) numbers.push_back(kPrimes[set][probe]);
+    for (int set = 0; set < count_of(sets); ++set) numbers.push_back(kPrimes[set][turn]);
     return numbers;
   }
 
+  // Atoms in any other ratio could make a Reshape's products agree by chance.
   bool holds_when_typical(const Partition& sets) const {
     const auto multiple = [&](std::size_t atom) { return formulas_.typical(atoms_[atom]) / scales_[atom]; };
     for (std::size_t i = 0; i < sets.size(); ++i) {
+      if (std::abs(scales_[i]) != std::abs(scales_[leader_of(sets, sets[i])])) return false;
+    }
+    for (std::size_t i = 0; typical_ && i < sets.size(); ++i) {
       if (multiple(i) != multiple(leader_of(sets, sets[i]))) return false;
     }
     return true;
@@ -160,162 +172,216 @@ class Probes::Sampler {
     return false;
   }
 
-  std::vector<Assumption> equalities(const Partition& sets) const {
-    std::vector<Assumption> all;
-    for (std::size_t i = 0; i < sets.size(); ++i) {
-      const std::size_t leader = leader_of(sets, sets[i]);
-      const std::int64_t common = std::gcd(scales_[i], scales_[leader]);
-      if (leader != i)
-        all.push_back({{scales_[i] / common, {atoms_[leader]}}, true, {scales_[leader] / common, {atoms_[i]}}});
-    }
-    return all;
-  }
-
-  // Probes with the fewest equalities between atoms that the rule accepts. Of several such partitions, it takes the one
-  // that leaves the fewest factors unsplittable.
-  std::optional<Probes> finest() const {
+  // Finds the fewest equalities between atoms that the rule accepts. Of several such partitions, it takes the one that
+  // leaves the fewest factors unsplittable.
+  bool find_pair() {
     const auto wholes = [](const Binding& binding) {
       return std::ranges::count(binding.map.factors, true, &Factor::whole);
     };
-    std::optional<ProbePair<Binding>> best;
-    Partition best_sets;
+    bool found = false;
     for (const Partition& sets : partitions_of(atoms_.size())) {
-      if (best && count_of(sets) < count_of(best_sets)) break;
+      if (found && count_of(sets) < count_of(sets_)) break;
       if (!holds_when_typical(sets)) continue;
       std::optional<Binding> first = ask(sets, primes(sets, 0));
-      if (!first || (best && wholes(*first) >= wholes((*best)[0]))) continue;
+      if (!first || (found && wholes(*first) >= wholes(general_.pair[0]))) continue;
       std::optional<Binding> second = ask(sets, primes(sets, 1));
       if (!second || !alike(first->map, second->map) || joins_by_chance(sets)) continue;
-      best = {std::move(*first), std::move(*second)};
-      best_sets = sets;
+      general_.pair = {std::move(*first), std::move(*second)};
+      sets_ = sets;
+      found = true;
     }
-    return best ? std::optional(sampled(std::move(*best), best_sets)) : std::nullopt;
+    return found;
   }
 
-  // The atom that stands for a set: the earliest of those with the least scale.
-  std::size_t leader_of(const Partition& sets, int set) const {
-    std::size_t leader = std::ranges::find(sets, set) - sets.begin();
-    for (std::size_t i = leader; i < sets.size(); ++i) {
-      if (sets[i] == set && std::abs(scales_[i]) < std::abs(scales_[leader])) leader = i;
-    }
-    return leader;
+  // The atom that stands for a set.
+  static std::size_t leader_of(const Partition& sets, int set) { return std::ranges::find(sets, set) - sets.begin(); }
+
+  void assume(const Monomial& left, bool is_equal, const Monomial& right) {
+    general_.guards.push_back({Function::equal, formulas_.product(left), formulas_.product(right), is_equal});
   }
 
-  Probes sampled(ProbePair<Binding> pair, const Partition& sets) const {
-    const std::vector<Shape> shapes = output_shapes(pair[0].map);
-    const auto has_ranks = [&](const FactorMap& map) {
-      return std::ranges::equal(shapes, output_shapes(map), {}, &Shape::size, &Shape::size);
-    };
-    if (!has_ranks(typical_.map)) refuse("the rank of its result depends on a dynamic dimension; plan with none at 1");
-
-    Probes probes;
-    Numbers scales;
-    Sample typical{{}, output_shapes(typical_.map)};
-    for (int set = 0; set < count_of(sets); ++set) {
-      const std::size_t leader = leader_of(sets, set);
-      const std::int64_t scale = scales.emplace_back(scales_[leader]);
-      probes.atoms_.push_back(atoms_[leader]);
-      probes.decoder_.add_factor({{kPrimes[set][0] * scale, kPrimes[set][1] * scale}, {1, {atoms_[leader]}}});
-      typical.values.push_back(formulas_.typical(atoms_[leader]));
+  void name_sets() {
+    for (int set = 0; set < count_of(sets_); ++set) {
+      const std::size_t leader = leader_of(sets_, set);
+      const std::int64_t scale = leader_scales_.emplace_back(scales_[leader]);
+      leaders_.push_back(atoms_[leader]);
+      general_.stand_ins.add_factor({{kPrimes[set][0] * scale, kPrimes[set][1] * scale}, {1, {atoms_[leader]}}});
     }
-    const auto sample = [&](Numbers numbers, const FactorMap& map) {
-      std::ranges::transform(numbers, scales, numbers.begin(), std::multiplies());
-      return Sample{std::move(numbers), output_shapes(map)};
-    };
-    const auto add = [&](const Numbers& numbers, const FactorMap& map) {
-      probes.samples_.push_back(sample(numbers, map));
-      return probes.samples_.size() - 1;
-    };
-    const auto try_at = [&](const Numbers& numbers) {
-      const std::optional<Binding> answer = ask(sets, numbers);
-      return answer && has_ranks(answer->map) ? std::optional(add(numbers, answer->map)) : std::nullopt;
-    };
-    for (const int probe : {0, 1}) add(primes(sets, probe), pair[probe].map);
-    probes.samples_.push_back(std::move(typical));
-
-    const Numbers ones(scales.size(), 1);
-    probes.small_ = try_at(ones).value_or(kFirstProbe);
-    for (std::size_t set = 0; set < scales.size(); ++set) {
-      Numbers numbers = probes.small_ == kFirstProbe ? primes(sets, 0) : ones;
-      numbers[set] = kVast;
-      probes.vast_.push_back(try_at(numbers));
+    for (std::size_t i = 0; i < sets_.size(); ++i) {
+      const std::size_t leader = leader_of(sets_, sets_[i]);
+      const std::int64_t common = std::gcd(scales_[i], scales_[leader]);
+      if (leader != i) assume({scales_[i] / common, {atoms_[leader]}}, true, {scales_[leader] / common, {atoms_[i]}});
     }
-    probes.assumptions_ = equalities(sets);
-    for (std::size_t set = 0; set < scales.size(); ++set) {
-      const FormulaId atom = probes.atoms_[set];
-      for (const std::int64_t edge : {0, 1}) {
-        Numbers numbers = primes(sets, 0);
-        numbers[set] = edge;
-        const std::optional<Binding> answer = ask(sets, numbers);
-        if (!answer) continue;
-        if (!has_ranks(answer->map)) {
-          probes.assumptions_.push_back({{1, {atom}}, false, {edge * scales[set]}});
-        } else if (edge == 0 && formulas_.typical(atom) != 0) {
-          probes.zeros_.emplace_back(atom, sample(numbers, answer->map));
-        } else {
-          add(numbers, answer->map);
-        }
+  }
+
+  bool has_ranks(const FactorMap& map) const {
+    return std::ranges::equal(output_shapes(general_.pair[0].map), output_shapes(map), {}, &Shape::size, &Shape::size);
+  }
+
+  Sample sample_of(Numbers numbers, const FactorMap& map) const {
+    std::ranges::transform(numbers, leader_scales_, numbers.begin(), std::multiplies());
+    return {std::move(numbers), output_shapes(map)};
+  }
+
+  // Returns its place in samples_.
+  std::optional<std::size_t> try_at(const Numbers& numbers) {
+    const std::optional<Binding> answer = ask(sets_, numbers);
+    if (!answer || !has_ranks(answer->map)) return std::nullopt;
+    samples_.push_back(sample_of(numbers, answer->map));
+    return samples_.size() - 1;
+  }
+
+  void try_edges(std::size_t set) {
+    const FormulaId atom = leaders_[set];
+    for (const std::int64_t edge : {0, 1}) {
+      Numbers numbers = primes(sets_, 0);
+      numbers[set] = edge;
+      const std::optional<Binding> answer = ask(sets_, numbers);
+      if (!answer) continue;
+      if (!has_ranks(answer->map)) {
+        assume({1, {atom}}, false, {edge * leader_scales_[set]});
+      } else if (edge == 0 && formulas_.typical(atom) != 0 && !formulas_[atom].is_guessed) {
+        zeros_.emplace_back(atom, sample_of(numbers, answer->map));
+      } else {
+        samples_.push_back(sample_of(numbers, answer->map));
       }
     }
-    probes.pair_ = std::move(pair);
-    return probes;
+  }
+
+  void take_samples() {
+    name_sets();
+    for (const int turn : {0, 1}) samples_.push_back(sample_of(primes(sets_, turn), general_.pair[turn].map));
+    if (typical_) {
+      Sample& typical = samples_.emplace_back(Numbers(), output_shapes(*typical_));
+      for (const FormulaId atom : leaders_) typical.values.push_back(formulas_.typical(atom));
+    }
+    const Numbers ones(leaders_.size(), 1);
+    small_ = try_at(ones).value_or(kFirstProbe);
+    for (std::size_t set = 0; set < leaders_.size(); ++set) {
+      Numbers numbers = small_ == kFirstProbe ? primes(sets_, 0) : ones;
+      numbers[set] = kVast;
+      vast_.push_back(try_at(numbers));
+    }
+    for (std::size_t set = 0; set < leaders_.size(); ++set) try_edges(set);
+  }
+
+  std::optional<std::int64_t> value_in(const Sample& sample, const std::vector<Monomial>& sum) const {
+    std::int64_t total = 0;
+    for (const Monomial& term : sum) {
+      const std::optional<std::int64_t> value = value_of(term, leaders_, sample.values);
+      if (!value || __builtin_add_overflow(total, *value, &total)) return std::nullopt;
+    }
+    return total;
+  }
+
+  // Whether the extent is sum / divisor, rounded down, in every sample. One at which an atom is 0 may be left out, as
+  // it is for the 1 of x[-1:], under a guard.
+  bool explains(const std::vector<Monomial>& sum, std::int64_t divisor, int output, int dim) {
+    const auto value = [&](const Sample& sample) {
+      const std::int64_t total = value_in(sample, sum).value_or(-1);
+      return total < 0 ? -1 : total / divisor;
+    };
+    const auto fits = [&](const Sample& sample) { return value(sample) == sample.outputs[output][dim]; };
+    if (!std::ranges::all_of(samples_, fits) ||
+        std::ranges::any_of(zeros_, [&](const auto& zero) { return value(zero.second) < 0; }))
+      return false;
+    for (const auto& [atom, sample] : zeros_) {
+      if (!fits(sample)) assume({1, {atom}}, false, {0});
+    }
+    return true;
+  }
+
+  FormulaId total_of(const std::vector<Monomial>& sum) {
+    FormulaId total = formulas_.integer(0);
+    for (const Monomial& term : sum) total = formulas_.apply(Function::add, {total, formulas_.product(term)});
+    return total;
+  }
+
+  FormulaId linear_extent(int output, int dim) {
+    const auto seen = [&](std::size_t sample) { return samples_[sample].outputs[output][dim]; };
+    std::vector<Monomial> sum;
+    Monomial rest{seen(small_)};
+    for (std::size_t i = 0; i < leaders_.size(); ++i) {
+      if (!vast_[i]) return kAbsent;
+      const std::int64_t start = samples_[small_].values[i];
+      const std::int64_t slope = (seen(*vast_[i]) - seen(small_)) / (samples_[*vast_[i]].values[i] - start);
+      sum.push_back({slope, {leaders_[i]}});
+      rest.coefficient -= slope * start;
+    }
+    sum.push_back(rest);
+    return explains(sum, 1, output, dim) ? total_of(sum) : kAbsent;
+  }
+
+  // (atom + offset) / stride, as after a strided convolution. It is tried at each remainder.
+  FormulaId strided_extent(std::size_t set, int output, int dim) {
+    const auto seen = [&](std::size_t sample) { return samples_[sample].outputs[output][dim]; };
+    const std::int64_t growth = vast_[set] ? seen(*vast_[set]) - seen(small_) : 0;
+    const std::int64_t stride = growth > 0 ? (kVast + growth / 2) / growth : 0;
+    if (stride < 2 || stride > kLongestStride || leader_scales_[set] != 1) return kAbsent;
+    Numbers numbers = primes(sets_, 0);
+    std::int64_t offset = std::numeric_limits<std::int64_t>::min();
+    for (std::int64_t remainder = 0; remainder < stride; ++remainder, ++numbers[set]) {
+      const std::optional<std::size_t> sample = try_at(numbers);
+      if (!sample) return kAbsent;
+      offset = std::max(offset, seen(*sample) * stride - numbers[set]);
+    }
+    const std::vector<Monomial> sum{{1, {leaders_[set]}}, {offset}};
+    if (!explains(sum, stride, output, dim)) return kAbsent;
+    return formulas_.apply(Function::divide, {total_of(sum), formulas_.integer(stride)});
+  }
+
+  FormulaId fitted_extent(int output, int dim) {
+    const Twice<std::int64_t> seen{samples_[kFirstProbe].outputs[output][dim],
+                                   samples_[kSecondProbe].outputs[output][dim]};
+    const std::optional<Monomial> product = general_.stand_ins.decode(seen);
+    // The sums that other extents have added are not in the leaders' terms.
+    const auto leads = [&](FormulaId atom) { return std::ranges::count(leaders_, atom) > 0; };
+    if (product && std::ranges::all_of(product->atoms, leads) && explains({*product}, 1, output, dim))
+      return formulas_.product(*product);
+    FormulaId extent = linear_extent(output, dim);
+    for (std::size_t set = 0; extent == kAbsent && set < leaders_.size(); ++set)
+      extent = strided_extent(set, output, dim);
+    if (extent == kAbsent || (product && formulas_.product(*product) != extent)) return kAbsent;
+    general_.stand_ins.add_sum({seen, formulas_[extent].monomial});
+    return extent;
+  }
+
+  void fit_extents() {
+    for (const Shape& shape : output_shapes(general_.pair[0].map)) {
+      const auto output = static_cast<int>(general_.extents.size());
+      FormulaIds extents;
+      for (int dim = 0; dim < shape.size(); ++dim) extents.push_back(fitted_extent(output, dim));
+      general_.extents.push_back(std::move(extents));
+    }
+    Numbers longest;
+    for (const FormulaId atom : atoms_) longest.push_back(formulas_[atom].longest.ints[0]);
+    if (const std::optional<Binding> answer = ask(longest); answer && has_ranks(answer->map))
+      general_.longest = output_shapes(answer->map);
   }
 
   const Rule& rule_;
-  const Binding& typical_;
+  const Call& call_;
+  const FactorMap* typical_;
   std::span<const Symbolic> inputs_;
-  const Formulas& formulas_;
+  Formulas& formulas_;
+  GeneralCall general_;
   FormulaIds atoms_;
   Numbers scales_;
+  Partition sets_;
+  FormulaIds leaders_;  // An atom for each set.
+  Numbers leader_scales_;
+  std::vector<Sample> samples_;
+  // Into samples_: one with all the atoms small, and for each set one in which it alone is vast.
+  std::size_t small_ = 0;
+  std::vector<std::optional<std::size_t>> vast_;
+  std::vector<std::pair<FormulaId, Sample>> zeros_;  // In each, that atom alone is 0. They are not among samples_.
 };
 
-std::optional<Probes> Probes::take(const Rule& rule, const Binding& typical, std::span<const Symbolic> inputs,
-                                   const Formulas& formulas) {
-  return Sampler(rule, typical, inputs, formulas).take();
-}
+}  // namespace
 
-std::optional<std::int64_t> Probes::value_in(const Sample& sample, const std::vector<Monomial>& sum) const {
-  std::int64_t total = 0;
-  for (const Monomial& term : sum) {
-    const std::optional<std::int64_t> value = value_of(term, atoms_, sample.values);
-    if (!value || __builtin_add_overflow(total, *value, &total)) return std::nullopt;
-  }
-  return total;
-}
-
-bool Probes::explains(const std::vector<Monomial>& sum, int output, int dim) const {
-  return std::ranges::all_of(
-      samples_, [&](const Sample& sample) { return value_in(sample, sum) == sample.outputs[output][dim]; });
-}
-
-std::optional<std::vector<Monomial>> Probes::extent(int output, int dim) {
-  std::optional<std::vector<Monomial>> sum = fitted(output, dim);
-  if (!sum) return std::nullopt;
-  for (const auto& [atom, sample] : zeros_) {
-    const std::int64_t value = value_in(sample, *sum).value_or(-1);
-    if (value < 0) return std::nullopt;
-    if (value != sample.outputs[output][dim]) assumptions_.push_back({{1, {atom}}, false, {0}});
-  }
-  return sum;
-}
-
-std::optional<std::vector<Monomial>> Probes::fitted(int output, int dim) const {
-  const auto seen = [&](std::size_t sample) { return samples_[sample].outputs[output][dim]; };
-  if (const std::optional<Monomial> product = decoder_.decode({seen(kFirstProbe), seen(kSecondProbe)});
-      product && explains({*product}, output, dim)) {
-    return {{*product}};
-  }
-  std::vector<Monomial> sum;
-  Monomial rest{seen(small_)};
-  for (std::size_t i = 0; i < atoms_.size(); ++i) {
-    if (!vast_[i]) return std::nullopt;
-    const std::int64_t start = samples_[small_].values[i];
-    const std::int64_t slope = (seen(*vast_[i]) - seen(small_)) / (samples_[*vast_[i]].values[i] - start);
-    sum.push_back({slope, {atoms_[i]}});
-    rest.coefficient -= slope * start;
-  }
-  sum.push_back(rest);
-  return explains(sum, output, dim) ? std::optional(sum) : std::nullopt;
+std::optional<GeneralCall> probed_call(const Rule& rule, const Call& call, const FactorMap* typical,
+                                       std::span<const Symbolic> inputs, Formulas& formulas) {
+  return Prober(rule, call, typical, inputs, formulas).probe();
 }
 
 }  // namespace shardwright

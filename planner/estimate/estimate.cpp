@@ -67,6 +67,8 @@ void add(std::vector<Traffic>& all, const Traffic& more) {
 Estimate measure(const Task& task, const Program& program) {
   Estimate estimate{.node_seconds = std::vector<double>(task.graph.nodes.size()),
                     .memory = program_footprint(task, program)};
+  for (const auto& [input, group, cost] : length_exchanges(program, task.graph, task.machine))
+    add(estimate, {SiteKind::move, input}, traffic_of(CollectiveKind::all_reduce, group, cost, {1}, input));
   for (const Program::Step& step : program.steps) {
     const Times times{rounds_at(task.graph, step.moment), runs_at(task.graph, step.moment)};
     if (const auto* compute = std::get_if<Program::Compute>(&step.action)) {

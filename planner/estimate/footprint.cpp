@@ -54,7 +54,9 @@ std::vector<Succession> successions_of(const BoundGraph& bound, const RankProgra
 
 Footprint rank_footprint(const Task& task, const Program& program, Rank rank) {
   const RankProgram own = instantiate_typical(program, task.graph, rank);
-  Memory memory = memory_of(own, successions_of(task.graph, own), lives_with_bodies(task.graph, own));
+  const std::optional<RankProgram> longest = instantiate_longest(program, task.graph, rank);
+  Memory memory =
+      memory_of(longest ? *longest : own, successions_of(task.graph, own), lives_with_bodies(task.graph, own));
   Overhead overhead = task.overhead ? task.overhead(own, task.graph.nesting.get()) : Overhead();
   memory.weight_bytes += overhead.constant_bytes;
   memory.live_by_moment.resize(task.graph.nodes.size());

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "core/strategy/factor_map.h"
-#include "planner/graph/graph.h"
+#include "planner/graph/symbols.h"
 
 namespace shardwright {
 
@@ -54,6 +54,7 @@ struct BoundGraph {
   std::shared_ptr<const DynamicGraph> dynamic;
   std::vector<Carried> carried;
   std::shared_ptr<const Nesting> nesting;  // Null unless bodies are inlined. It then owns `graph`.
+  std::vector<Length> lengths;
 
   const Binding& binding_of(const BoundNode& node) const { return *bindings[node.binding]; }
   const std::string& name_of(TensorId tensor) const { return graph->tensors[tensor].name; }

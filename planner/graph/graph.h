@@ -76,6 +76,9 @@ struct Graph {
   ById<NodeId, Node> nodes;
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
+  // Whether the host's programs can slice by extents that they read at run time, and skip a kernel. Only then are
+  // dynamic lengths split, and those that depend on the data followed.
+  bool computes_extents = false;
 };
 
 }  // namespace shardwright

@@ -56,4 +56,18 @@ RankProgram instantiate(const Program& program, const BoundGraph& bound, Rank ra
 // With the dynamic dimensions at their typical values: for counting and tiling, not for running.
 RankProgram instantiate_typical(const Program& program, const BoundGraph& bound, Rank rank);
 
+// The same with each value flat, and as large as at the longest lengths: only for counting memory. None if no length is
+// longer than its typical value.
+std::optional<RankProgram> instantiate_longest(const Program& program, const BoundGraph& bound, Rank rank);
+
+// An all-reduce by which the ranks find the whole of a length that is split, before any other collective.
+struct LengthExchange {
+  TensorId input;
+  Axes group;
+  Cost cost;
+};
+
+Cost length_exchange_cost(const Axes& group, const Machine& machine);
+std::vector<LengthExchange> length_exchanges(const Program& program, const BoundGraph& bound, const Machine& machine);
+
 }  // namespace shardwright

@@ -191,7 +191,8 @@ Task task_of(const Task& whole, const StagePart& part) {
                    .bindings = all.bindings,
                    .without_rule = all.without_rule,
                    .dynamic = all.dynamic,
-                   .nesting = all.nesting};
+                   .nesting = all.nesting,
+                   .lengths = all.lengths};
   for (const std::int32_t node : part.nodes) graph.nodes.push_back(all.nodes[node]);
   for (const Crossing& crossing : part.received) graph.inputs.push_back(crossing.tensor);
   for (const Crossing& crossing : part.sent) add_once(graph.outputs, crossing.tensor);

@@ -1,6 +1,8 @@
 #include "planner/search/formulation.h"
 
 #include "planner/control/nesting.h"
+#include "planner/dynamic/dynamic_graph.h"
+#include "planner/lower/program.h"
 #include "planner/search/live_ranges.h"
 #include "planner/search/problem_builder.h"
 
@@ -25,6 +27,7 @@ class Formulator : ProblemBuilder {
           counted_ == Counted::all && task_.graph.is_constant(tensor) && uses.readers.size() == 1 && !uses.is_output;
       has_one_reader ? add_weight_choice(tensor) : connect(tensor);
     }
+    for (const LengthSource source : length_sources(task_.graph)) add_length_exchange(source);
     if (counted_ != Counted::nothing) add_usages();
     return std::move(result_);
   }
@@ -68,6 +71,16 @@ class Formulator : ProblemBuilder {
     });
     problem_.edges.push_back({from.variable, to.variable, costs});
     result_.move_edges.push_back({{CommunicationSite::Kind::move, tensor}, from, to});
+  }
+
+  void add_length_exchange(LengthSource source) {
+    const auto [variable, id] = result_.held[source.tensor][0];
+    Table costs = problem_.tables[problem_.variables[variable].costs];
+    for (std::int32_t choice = 0; choice < costs.size(); ++choice) {
+      const Axes group = sorted(axes_of(on_dim(layouts_.chosen(id, choice).splits, source.dim)));
+      costs[choice] += ticks(layouts_.with_tie_break(length_exchange_cost(group, task_.machine)));
+    }
+    problem_.variables[variable].costs = add_table(std::move(costs));
   }
 
   ChoicesId storage_of(TensorId tensor) const {

@@ -1,5 +1,6 @@
 #include "planner/search/layout_table.h"
 
+#include "core/layout/varying.h"
 #include "reshard/move.h"
 
 namespace shardwright {
@@ -43,7 +44,7 @@ ChoicesId LayoutTable::select(ChoicesId id, std::span<const std::int32_t> choice
 
 std::int64_t LayoutTable::bytes(std::int32_t type, LayoutId id) const {
   const TensorType& whole = types_[type].type;
-  return bytes_of({whole.dtype, local_shape(layout(type, id), whole.shape, 0)});
+  return bytes_of({whole.dtype, longest_shard(whole, layout(type, id))});
 }
 
 double LayoutTable::with_tie_break(const Cost& cost) const {

@@ -21,9 +21,9 @@ std::optional<Split> on_factor(const FactorMap& map, const TensorMap& tensor, co
 }
 
 // Forward from the inputs. Then back too, to reach what is broadcast from constants to the batch's size.
-class Tracer {
+class BatchTracer {
  public:
-  Tracer(const BoundGraph& bound, const ById<TensorId, Uses>& uses)
+  BatchTracer(const BoundGraph& bound, const ById<TensorId, Uses>& uses)
       : bound_(bound),
         uses_(uses),
         trace_{std::vector<std::optional<Split>>(bound.nodes.size()),
@@ -126,11 +126,11 @@ std::int64_t tokens_of(const BoundGraph& bound) {
 }
 
 Trace trace_batch(const BoundGraph& bound, const ById<TensorId, Uses>& uses, std::int64_t extent) {
-  return Tracer(bound, uses).follow(0, batch_of(bound), extent);
+  return BatchTracer(bound, uses).follow(0, batch_of(bound), extent);
 }
 
 Trace trace_sequence(const BoundGraph& bound, const ById<TensorId, Uses>& uses) {
-  return Tracer(bound, uses).follow(1, sequence_of(bound), sequence_of(bound));
+  return BatchTracer(bound, uses).follow(1, sequence_of(bound), sequence_of(bound));
 }
 
 std::vector<NodeId> coupling_nodes(const BoundGraph& bound, const Trace& batch) {

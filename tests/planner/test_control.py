@@ -4,7 +4,7 @@ import bodies
 import numpy as np
 import pytest
 from calls import FAMILIES, SLOW_DEVICE
-from harness import Refused, shard
+from harness import shard
 from lengths import serve
 
 BRANCH = """
@@ -73,9 +73,9 @@ def test_a_squeeze_as_torchscript_writes_it_is_decided_when_planning(last):
         assert (summary["collectives"], summary["warnings"]) == ({"AllReduce": 1}, [])
 
 
-def test_a_rank_that_depends_on_a_dynamic_length_is_refused():
-    with pytest.raises(Refused, match=r"depending on the way taken.*gives no shape for 't'"):
-        serve(SQUEEZE, "a=2", {}, [{"rows": 4, "last": 1}, {"rows": 4, "last": 3}])
+def test_a_result_whose_rank_depends_on_a_dynamic_length_stays_whole():
+    summary = serve(SQUEEZE, "a=2", {}, [{"rows": 4, "last": 1}, {"rows": 4, "last": 3}])
+    assert any("depending on the way taken" in warning for warning in summary["warnings"])
 
 
 def test_a_decided_branch_gives_a_shape_and_drops_the_other_weights():

@@ -255,7 +255,7 @@ def test_a_plan_file_keeps_both_settings(tmp_path):
 
     saved = json.loads((tmp_path / "plan.json").read_text())
     [cache] = (tensor for tensor in saved["stages"][0]["tensors"] if tensor["name"] == "past_k")
-    for layout, message in [("[_, _, _, _]", "another layout"), ("[_, _, tp, _]", "dynamic dimension cannot be split")]:
+    for layout, message in [("[_, _, _, _]", "another layout"), ("[_, _, 2*tp, _]", "cannot be split so")]:
         cache["layout"] = layout
         (tmp_path / "plan.json").write_text(json.dumps(saved))
         with pytest.raises(Refused, match=message):
@@ -279,7 +279,11 @@ def test_python_takes_both_settings(tmp_path):
     ("arguments", "message"),
     [
         (["--dynamic", "sequ"], "no input has the symbolic dimension 'sequ'; did you mean 'seq'"),
-        (["--dynamic", "past", "--pin", "past_k=[_, _, tp, _]"], "'past_k': a dynamic dimension cannot be split"),
+        (["--dynamic", "past", "--pin", "past_k=[_, _, 2*tp, _]"], "'past_k': a dynamic dimension cannot be split so"),
+        (["--dynamic", "past=4..2"], "'past' is typically 4, and cannot be at most 2"),
+        (["--dynamic", "past=5"], "--dynamic gives 'past' two values"),
+        (["--dynamic", "past=4..many"], "'past=4..many' is not NAME, NAME=N or NAME=N..LONGEST"),
+        (["--dynamic", "past=4..8", "--train"], "a training step is planned at one length"),
         (["--carry", "present_k"], "'present_k' is not OUTPUT=INPUT"),
         (["--carry", "future*=past*"], "matches no output"),
         (["--carry", "present*=past_k"], "as many"),

@@ -4,7 +4,6 @@
 """
 
 import json
-import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ import onnx
 import runner
 from calls import FAMILIES, KERNEL_ERRORS, MESHES, SLOW_DEVICE, Alteration, Draw, main
 from compare import compare, random_inputs
-from harness import SLOW_LINKS, Refused, parse, shardwright
+from harness import SLOW_LINKS, parse, shardwright
 from onnx import helper, numpy_helper
 from runner import Tensors
 
@@ -114,22 +113,30 @@ def stretched(feeds: Tensors, shapes: dict[str, list[int]]) -> Tensors:
     }
 
 
-def is_covered(model: onnx.ModelProto, run: Lengths) -> bool:
-    """Whether a plan for just those lengths is made, and without a warning."""
-    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
-        onnx.save(model, file.name)
-        dims = ",".join(f"{name}={length}" for name, length in run.items())
-        try:
-            return not json.loads(shardwright("plan", file.name, "--mesh", "a=1", "--dim", dims, "--json"))["warnings"]
-        except Refused:
-            return False
-
-
 def is_valid(model: onnx.ModelProto, run: Lengths, typical: Lengths) -> bool:
-    """ONNX Runtime reads out of bounds on some invalid calls, in place of refusing them."""
-    if any(attribute.s in (b"reflect", b"wrap") for attribute in model.graph.node[-1].attribute):
-        return all(run[name] >= typical[name] for name in run)
-    return run == typical or is_covered(model, run)
+    """By ONNX's shape inference. ONNX Runtime reads out of bounds on some invalid calls, in place of refusing them."""
+    node = model.graph.node[-1]
+    if run == typical:
+        return True
+    # Inference passes a border or a window that is longer than what it is taken from.
+    is_bordered = any(each.s in (b"reflect", b"wrap") or each.name == "kernel_shape" for each in node.attribute)
+    if (is_bordered or "Conv" in node.op_type) and any(run[name] < typical[name] for name in run):
+        return False
+    if node.op_type == "Attention":  # And keys that are not as wide as the queries.
+        query, key = ([shapes_at(model, at)[name][-1] for at in (run, typical)] for name in node.input[:2])
+        if query[0] * key[1] != key[0] * query[1]:
+            return False
+    fixed = onnx.ModelProto()
+    fixed.CopyFrom(model)
+    for dim in (dim for port in fixed.graph.input for dim in port.type.tensor_type.shape.dim if dim.dim_param):
+        dim.dim_value = run[dim.dim_param]
+    try:
+        graph = onnx.shape_inference.infer_shapes(fixed, strict_mode=True, data_prop=True).graph
+    except onnx.shape_inference.InferenceError:
+        return False
+    if node.op_type in ("Conv", "ConvTranspose") and len(node.input) > 2:  # And a bias of any length.
+        return shapes_at(model, run)[node.input[2]] == [graph.output[0].type.tensor_type.shape.dim[1].dim_value]
+    return True
 
 
 def draw_runs(draw: Draw, name: str) -> tuple[onnx.ModelProto, list[Lengths], list[Tensors], list[Tensors]]:
@@ -170,10 +177,16 @@ def check(name: str, seed: int, alter: Alteration | None = None) -> None:
         model = alter(model, draw, feeds)
     mesh = draw.choice(MESHES)
 
+    splits_lengths = all(each.version >= 9 for each in model.opset_import if not each.domain)
+    fixed = {port.name: [not dim.dim_param for dim in port.type.tensor_type.shape.dim] for port in model.graph.input}
+
     def layout(port: str, may_pend: bool) -> str:
-        shapes = [each[port].shape for each in values]
-        dims, _, pending = draw.layout(shapes[0], mesh, may_pend)[1:].partition("]")
-        kept = [dim if len(set(extents)) == 1 else "_" for dim, *extents in zip(dims.split(","), *shapes, strict=False)]
+        """A dimension that may be dynamic is not split into blocks."""
+        dims, _, pending = draw.layout(values[0][port].shape, mesh, may_pend)[1:].partition("]")
+        kept = []
+        for at, dim in enumerate(filter(None, dims.split(","))):
+            axes = [word for word in dim.split("*") if splits_lengths and not word.strip().isdigit()]
+            kept.append(dim if port in fixed and fixed[port][at] else "*".join(axes) or "_")
         return f"[{','.join(kept)}]{pending}"
 
     inputs = {port: layout(port, x.dtype == np.float32) for port, x in feeds[0].items() if draw.random() < 0.9}
@@ -181,13 +194,7 @@ def check(name: str, seed: int, alter: Alteration | None = None) -> None:
     cluster = draw.choice([SLOW_LINKS, SLOW_DEVICE, SLOW_DEVICE])
     mesh_text = ",".join(f"{axis}={size}" for axis, size in mesh.items())
     try:
-        try:
-            serve(model, mesh_text, inputs | outputs, runs, cluster=cluster, feeds=feeds)
-        except Refused as refusal:
-            # An output's extent may be dynamic, and yet the same in these few runs.
-            if not re.search("a dynamic dimension cannot be split|known only at run time|, of -1,", str(refusal)):
-                raise
-            serve(model, mesh_text, inputs, runs, cluster=cluster, feeds=feeds)
+        serve(model, mesh_text, inputs | outputs, runs, cluster=cluster, feeds=feeds)
     except Exception as error:
         error.add_note(f"{' '.join(onnx.printer.to_text(model).split())}\n{mesh_text} {inputs | outputs} {runs}")
         raise

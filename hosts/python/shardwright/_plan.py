@@ -133,6 +133,20 @@ def planned(model: Graph | Path, request: Mapping[str, Json], engine: Engine | N
     return Plan(native().Plan((engine or default_engine())._handle, graph, encode(request)))
 
 
+def lengths_from(
+    dims: Mapping[str, int] | None, dynamic: str | Iterable[str] | Mapping[str, int | tuple[int, int]] | None
+) -> dict[str, Any]:
+    if not isinstance(dynamic, Mapping):
+        return {"dims": dims, "dynamic": None if dynamic is None else listed(dynamic)}
+    typical, longest = dict(dims or {}), {}
+    for name, lengths in dynamic.items():
+        usual, longest[name] = lengths if isinstance(lengths, Sequence) else (lengths, lengths)
+        if typical.setdefault(name, usual) != usual:
+            raise Refusal(f"dims and dynamic give '{name}' two values")
+    longer = {name: length for name, length in longest.items() if length != typical[name]}
+    return {"dims": typical, "dynamic": list(dynamic), "longest": longer}
+
+
 def plan(
     model: Graph | Path,
     mesh: Mesh | None = None,
@@ -141,7 +155,7 @@ def plan(
     recipe: Mapping[str, int | str] | str | None = None,
     pins: Mapping[str, str] | Path | None = None,
     dims: Mapping[str, int] | None = None,
-    dynamic: str | Iterable[str] | None = None,
+    dynamic: str | Iterable[str] | Mapping[str, int | tuple[int, int]] | None = None,
     carry: Mapping[str, str] | None = None,
     cluster: Cluster | None = None,
     memory: int | str | None = None,
@@ -166,7 +180,8 @@ def plan(
     The keywords are the options of `shardwright plan`. `pins` maps names or globs to layouts, or is a file of pins or a
     plan file. `cluster` is a preset's name, a file, or a mapping in a file's form. `even` forbids uneven splits, and
     `expressible` lists what else the host can express at the "boundary" and "inside", as docs/c-api.md describes.
-    `dynamic` names dimensions, and `carry` maps outputs to the inputs that they feed, as {"present*": "past*"} does.
+    `dynamic` names dimensions, or maps each to its typical length or to that and its longest, as {"past": (64, 4096)}.
+    `carry` maps outputs to the inputs that they feed, as {"present*": "past*"} does.
 
     `recipe`, such as {"dp": 8, "zero": 3} or its text, takes the place of `mesh`. With `whole_step` the backward pass
     is planned too, as `Plan.step` gives it; otherwise the host is taken to differentiate `Plan.program`. A recipe
@@ -195,8 +210,7 @@ def plan(
         "recipe": recipe,
         "pins": pins if isinstance(pins, Mapping) else None,
         "pin_files": None if pins is None or isinstance(pins, Mapping) else listed(pins),
-        "dims": dims,
-        "dynamic": None if dynamic is None else listed(dynamic),
+        **lengths_from(dims, dynamic),
         "carry": carry,
         "cluster": cluster,
         "memory": memory,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from shardwright._errors import Refusal
 from shardwright._layouts import mesh_in
 
-FORMAT, VERSIONS = "shardwright.programs", (1, 2)
+FORMAT, VERSIONS = "shardwright.programs", (1, 2, 3)
 
 
 @dataclass(frozen=True)
@@ -110,9 +110,13 @@ def stage_from(entry: dict[str, Any], ranks: range, content: dict[str, Any]) -> 
     )
 
 
+def has_stages(content: dict[str, Any]) -> bool:
+    return bool(content["version"] == 2 or (content["version"] > 2 and "stages" in content))
+
+
 def stages_from(content: dict[str, Any]) -> list[Stage]:
     width = math.prod(content["mesh"].values())
-    if content["version"] == 1:
+    if not has_stages(content):
         return [Stage(range(width), list(content["inputs"]), list(content["outputs"]), estimate_in(content))]
     entries = enumerate(content["stages"])
     return [stage_from(entry, range(index * width, (index + 1) * width), content) for index, entry in entries]
@@ -156,7 +160,7 @@ def manifest_from(content: dict[str, Any], folder: Path) -> Manifest:
         stages=stages_from(content),
     )
     if len(manifest.programs) != len(manifest.stages) * manifest.width:
-        each = f" in each of {len(manifest.stages)} stages" if content["version"] > 1 else ""
+        each = f" in each of {len(manifest.stages)} stages" if has_stages(content) else ""
         raise ValueError(f"it lists {len(manifest.programs)} programs for the mesh {manifest.mesh}{each}")
     check_transfers(manifest.stages)
     check_ports(manifest)

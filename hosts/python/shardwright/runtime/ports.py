@@ -35,23 +35,32 @@ def index_of(runs_by_dim: Sequence[Sequence[range]], shape: Sequence[int]) -> tu
 
 
 class PortSharding:
-    """Which slice of one input or output each rank holds. A dynamic dimension is never split."""
+    """Which slice of one input or output each rank holds, at any length."""
 
     def __init__(self, port: Port, mesh: Mapping[str, int], ranks: int) -> None:
         self.port = port
         self._shards = functools.lru_cache(maxsize=4)(
             lambda shape: [shard(port.layout, shape, mesh, rank) for rank in range(ranks)]
         )
-        # Extents that vary are never split, so one value of them tells who holds what.
-        self._nominal = tuple(int(extent) if is_fixed(extent) else 1 for extent in port.shape)
+        # At this length no piece is empty, so the shards tell which ranks hold the same one.
+        self._nominal = tuple(int(extent) if is_fixed(extent) else ranks for extent in port.shape)
         self.shards = self._shards(self._nominal)
         self._indices = [index_of(each.indices, self._nominal) for each in self.shards]
+        held = zip(port.shape, self.shards[0].shape, strict=True)
+        self._splits_length = any(not is_fixed(extent) and own < ranks for extent, own in held)
 
     def _index(self, rank: int, shape: tuple[int, ...]) -> tuple[Any, ...]:
         index = self._indices[rank]
-        if sum(isinstance(entry, np.ndarray) for entry in index) > 1:  # One of them may span an extent that varies.
+        # One of several index arrays may span an extent that varies.
+        if self._splits_length or sum(isinstance(entry, np.ndarray) for entry in index) > 1:
             return index_of(self._shards(shape)[rank].indices, shape)
         return index
+
+    def _extent(self, dim: int, pieces: Mapping[int, Array]) -> int:
+        """Of the whole tensor."""
+        if is_fixed(stated := self.port.shape[dim]):
+            return int(stated)
+        return sum({self.shards[rank].indices[dim]: piece.shape[dim] for rank, piece in pieces.items()}.values())
 
     def piece(self, whole: Array, rank: int) -> Array:
         own = self.shards[rank]
@@ -74,8 +83,7 @@ class PortSharding:
         first = reduced[0]
         if len(reduced) == 1:
             return first
-        extents = zip(self.port.shape, first.shape, strict=True)
-        whole = np.empty([int(stated) if is_fixed(stated) else found for stated, found in extents], first.dtype)
+        whole = np.empty([self._extent(dim, reduced) for dim in range(first.ndim)], first.dtype)
         for rank, piece in reduced.items():
             whole[self._index(rank, whole.shape)] = piece
         return whole

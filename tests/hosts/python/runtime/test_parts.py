@@ -45,6 +45,18 @@ def test_pieces_are_the_layouts_slices_and_join_to_the_whole(layout, middle):
     np.testing.assert_array_equal(sharding.join(sources), whole, strict=True)
 
 
+@pytest.mark.parametrize("layout", ["[a*b, _]", "[b, 2*a]", "[b, _] sum(a)"])
+def test_a_dynamic_dimension_is_cut_and_joined_at_any_length(layout):
+    sharding, reference = PortSharding(Port(("rows", 12), layout), MESH, 6), Layout(layout, MESH)
+    for rows in (0, 1, 7, 12):
+        whole = np.arange(rows * 12).reshape(rows, 12)
+        pieces = [sharding.piece(whole, rank) for rank in range(6)]
+        for rank in range(6):
+            np.testing.assert_array_equal(reference.settle(pieces, rank), reference.slice(whole, rank), strict=True)
+        sources = {rank: piece for rank, piece in enumerate(pieces) if sharding.is_source(rank)}
+        np.testing.assert_array_equal(sharding.join(sources), whole, strict=True)
+
+
 def test_blocks_are_views_and_a_replicated_output_comes_from_one_rank():
     whole = np.zeros((4, 6))
     assert np.shares_memory(PortSharding(Port((4, 6), "[a, b]"), MESH, 6).piece(whole, 4), whole)

@@ -1,4 +1,4 @@
-#include "planner/dynamic/probe_pair.h"
+#include "planner/dynamic/merge.h"
 
 #include <algorithm>
 #include <cmath>
@@ -12,9 +12,8 @@ void require(bool holds) {
   if (!holds) unsupported("what a rank does would depend on a dynamic dimension");
 }
 
-// Whether two operations of one kind are the same, apart from the contents of a constant.
+// Whether two operations of one kind are the same, apart from the contents of a constant and the start of an Iota.
 struct Alike {
-  bool operator()(const primitive::Iota& a, const primitive::Iota& b) const { return a.start == b.start; }
   bool operator()(const primitive::Slice& a, const primitive::Slice& b) const {
     return a.starts == b.starts && a.steps == b.steps;
   }
@@ -42,11 +41,11 @@ std::int64_t whole_number(const Literal& literal, std::int64_t index) {
 // input, which is computed at run time.
 class ProgramMerger {
  public:
-  ProgramMerger(const ProbePair<RankProgram>& pair, const PrimeDecoder& decoder)
-      : probes_(pair), decoder_(decoder), general_(pair[0]), values_(general_.values.size(), kAbsent) {}
+  ProgramMerger(const Twice<RankProgram>& pair, const StandIns& stand_ins)
+      : pair_(pair), stand_ins_(stand_ins), general_(pair[0]), values_(general_.values.size(), kAbsent) {}
 
   Fragment merge() && {
-    const RankProgram& second = probes_[1];
+    const RankProgram& second = pair_[1];
     require(general_.values.size() == second.values.size() && general_.outputs == second.outputs &&
             general_.instructions.size() == second.instructions.size());
     for (const ValueId input : general_.inputs) values_[input] = builder_.input(generalised(input));
@@ -57,7 +56,7 @@ class ProgramMerger {
   }
 
  private:
-  const Shape& shape(int probe, ValueId value) const { return probes_[probe].values[value].type.shape; }
+  const Shape& shape(int turn, ValueId value) const { return pair_[turn].values[value].type.shape; }
 
   const TensorType& generalised(ValueId value) {
     TensorType& type = general_.values[value].type;
@@ -72,7 +71,7 @@ class ProgramMerger {
     require(first.type == second.type);
     RuntimeSize& size = sizes_.emplace_back(first.type);
     for (std::int64_t i = 0; i < first.size(); ++i) {
-      const std::optional<Monomial> element = decoder_.decode({whole_number(first, i), whole_number(second, i)});
+      const std::optional<Monomial> element = stand_ins_.decode({whole_number(first, i), whole_number(second, i)});
       require(element.has_value());
       size.elements.push_back(*element);
     }
@@ -80,8 +79,8 @@ class ProgramMerger {
   }
 
   ValueId extents_of(ValueId value) {
-    const auto list = [&](int probe) {
-      return Literal::integers({shape(probe, value).begin(), shape(probe, value).end()});
+    const auto list = [&](int turn) {
+      return Literal::integers({shape(turn, value).begin(), shape(turn, value).end()});
     };
     return size(list(0), list(1));
   }
@@ -104,8 +103,8 @@ class ProgramMerger {
     const ValueId result = instruction.results[0];
     const Shape& general = general_.values[result].type.shape;
     for (std::size_t dim = 0; dim < general.size(); ++dim) {
-      for (const int probe : {0, 1})
-        require(general[dim] != kUnknown || shape(probe, result)[dim] == shape(probe, instruction.operands[0])[dim]);
+      for (const int turn : {0, 1})
+        require(general[dim] != kUnknown || shape(turn, result)[dim] == shape(turn, instruction.operands[0])[dim]);
     }
   }
 
@@ -131,11 +130,18 @@ class ProgramMerger {
       with_shape.operands.push_back(static_cast<ValueId>(values_.size()));
       values_.push_back(extents_of(result));
     }
+    auto* iota = std::get_if<primitive::Iota>(&with_shape.operation);
+    const Twice<std::int64_t> starts{iota ? iota->start : 0,
+                                     iota ? std::get<primitive::Iota>(second.operation).start : 0};
+    if (starts[0] != starts[1]) iota->start = 0;
     copy_instruction(builder_, general_, with_shape, values_);
+    if (starts[0] == starts[1]) return;
+    const ValueId start = size(Literal::integer(starts[0]), Literal::integer(starts[1]));
+    values_[result] = builder_.apply(Function::add, {values_[result], start});
   }
 
-  const ProbePair<RankProgram>& probes_;
-  const PrimeDecoder& decoder_;
+  const Twice<RankProgram>& pair_;
+  const StandIns& stand_ins_;
   RankProgram general_;  // The first program, with unknown extents where the second differs.
   std::vector<ValueId> values_;
   Builder builder_;
@@ -144,20 +150,8 @@ class ProgramMerger {
 
 }  // namespace
 
-std::optional<Monomial> PrimeDecoder::decode(ProbePair<std::int64_t> numbers) const {
-  if (const auto sum = std::ranges::find(sums_, numbers, &Code::numbers); sum != sums_.end()) return sum->meaning;
-  Monomial product;
-  for (const auto& [code, meaning] : factors_) {
-    while (numbers[0] != numbers[1] && numbers[0] % code[0] == 0 && numbers[1] % code[1] == 0) {
-      numbers = {numbers[0] / code[0], numbers[1] / code[1]};
-      product = product * meaning;
-    }
-  }
-  return numbers[0] == numbers[1] ? std::optional(product * Monomial{numbers[0]}) : std::nullopt;
-}
-
-Fragment fragment_of(const ProbePair<RankProgram>& pair, const PrimeDecoder& decoder) {
-  return ProgramMerger(pair, decoder).merge();
+Fragment merged(const Twice<RankProgram>& pair, const StandIns& stand_ins) {
+  return ProgramMerger(pair, stand_ins).merge();
 }
 
 void copy_instruction(Builder& builder, const RankProgram& program, const Instruction& instruction,
