@@ -1,6 +1,7 @@
 #include "core/tensor/literal.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -48,6 +49,11 @@ Literal Literal::integers(std::vector<std::int64_t> values, DType dtype) {
 
 Literal Literal::reals(std::vector<double> values, DType dtype) {
   return {{dtype, {static_cast<std::int64_t>(values.size())}}, {}, std::move(values)};
+}
+
+bool Literal::operator==(const Literal& other) const {
+  const auto bits = [](double value) { return std::bit_cast<std::uint64_t>(value); };
+  return type == other.type && ints == other.ints && std::ranges::equal(floats, other.floats, {}, bits, bits);
 }
 
 Literal converted(const Literal& literal, DType dtype) {

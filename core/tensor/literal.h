@@ -22,7 +22,8 @@ struct Literal {
   std::int64_t size() const { return static_cast<std::int64_t>(ints.size() + floats.size()); }
   double number(std::int64_t index) const { return ints.empty() ? floats[index] : static_cast<double>(ints[index]); }
 
-  bool operator==(const Literal&) const = default;
+  // Floats are compared by their bits, so that a call with a NaN equals itself.
+  bool operator==(const Literal& other) const;
 
   template <typename H>
   friend H AbslHashValue(H state, const Literal& literal) {

@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import onnx
 import pytest
 from harness import BUILD, Refused, parse, shard, shardwright
 from networks import perceptron, plan, saved
@@ -108,3 +109,12 @@ def test_an_operator_without_a_rule_runs_whole():
     summary = shard(model, "a=4", {"x": "[a, _]"})
     assert summary["without_rule"] == ["ai.onnx.ml.Scaler"]
     assert summary["collectives"] == {"AllGather": 1}
+
+
+def test_a_nan_attribute_is_planned_like_any_other(tmp_path):
+    model = parse("g (float[8,4] x) => (float[8,4] y) { h = LeakyRelu<alpha = 1.0>(x) y = LeakyRelu<alpha = 1.0>(h) }")
+    for node in model.graph.node:
+        node.attribute[0].f = float("nan")
+    onnx.save(model, tmp_path / "model.onnx")
+    summary = json.loads(shardwright("plan", tmp_path / "model.onnx", "--mesh", "tp=2", "--pin", "x=[tp,_]", "--json"))
+    assert summary["outputs"] == {"y": "[tp, _]"}
