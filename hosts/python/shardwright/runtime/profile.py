@@ -1,7 +1,7 @@
 """Measured times, beside those that the planner predicted."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +51,7 @@ class Profile:
     collectives: list[Row]
     waiting: Row
     total: Row
-    stages: list[Row]
+    stages: list[Row] = field(default_factory=list)
 
     def __str__(self) -> str:
         def cells(row: Row) -> tuple[str, ...]:

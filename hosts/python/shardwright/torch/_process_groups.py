@@ -98,8 +98,8 @@ def destroy_all_but(names: Collection[str]) -> None:
 def making_patient_threads() -> Iterator[None]:
     """Threads that start meanwhile do not take the core from a running one when they wake.
 
-    Gloo's socket thread wakes while a sender holds its lock, and spins for it. If it has put that sender off the core, a
-    time slice is lost, so that with a core to a rank an all-reduce takes over half as long again.
+    Gloo's socket thread wakes while a sender holds its lock, and spins for it. If it has put that sender off the
+    core, a time slice is lost, so that with a core to a rank an all-reduce takes over half as long again.
     """
     before = os.sched_getscheduler(0), os.sched_getparam(0)
     with contextlib.ExitStack() as stack:
