@@ -302,7 +302,8 @@ class GraphBinder {
 
   void bind_boundary(NodeId id, BoundaryBinder& boundaries) {
     const auto fold_on_demand = [this](TensorId tensor) { return value_of(tensor); };
-    Binding binding = boundaries.bind(id, {bound_, dynamic_ ? &dynamic_->graph() : nullptr, fold_on_demand});
+    const auto measuring = [this] { return dynamic_ || may_measure() ? &dynamic().graph() : nullptr; };
+    Binding binding = boundaries.bind(id, {bound_, dynamic_ ? &dynamic_->graph() : nullptr, measuring, fold_on_demand});
     add_node(id, add_binding(binding.call, std::move(binding.map)));
   }
 

@@ -71,11 +71,13 @@ class BoundaryBinder::NodeBinder {
   }
 
   // The extent of a dimension of the result that only the run tells, unless the model declares it.
-  Extent at_run_time(int dim, std::size_t rank, std::int64_t typical, std::int64_t longest = 0) const {
+  Extent at_run_time(int dim, std::size_t rank, std::int64_t typical, std::int64_t longest = 0) {
     const std::optional<TensorType>& declared = nesting_.graph.tensors[output_].type;
     if (declared && declared->shape.size() == rank && declared->shape[dim] != kUnknown) return {declared->shape[dim]};
+    context_.dynamic = context_.make_dynamic();
     if (!context_.dynamic || typical == kUnknown) return {kUnknown};
-    return {std::max<std::int64_t>(typical, 1), context_.dynamic->formulas.extent(output_, dim, typical, longest)};
+    return {std::max<std::int64_t>(typical, 1),
+            context_.dynamic->formulas.extent(output_, dim, typical, std::max(typical, longest), /*is_guessed=*/true)};
   }
 
   std::optional<std::int64_t> typical_number(TensorId tensor) const {
@@ -149,7 +151,7 @@ class BoundaryBinder::NodeBinder {
 
   bool is_changing(int feed, int dim) const { return binder_.inlinings_.at(&control()).changing.contains({feed, dim}); }
 
-  Result taken_input() const {
+  Result taken_input() {
     const Control::Feed& feed = control().feeds[boundary_.index];
     if (feed.input == kAbsent) {
       const TensorType& declared = *nesting_.graph.tensors[output_].type;
@@ -175,7 +177,7 @@ class BoundaryBinder::NodeBinder {
     }
   }
 
-  Result merged() const {
+  Result merged() {
     require_alike();
     Result all = unchanged();
     for (int dim = 0; dim < all.extents.size(); ++dim) {
@@ -193,7 +195,7 @@ class BoundaryBinder::NodeBinder {
     return all;
   }
 
-  Result last_state() const {
+  Result last_state() {
     require_alike();
     Result last = unchanged();
     const auto& feeds = control().feeds;
@@ -215,7 +217,7 @@ class BoundaryBinder::NodeBinder {
     return std::ranges::any_of(formula.operands, [&](FormulaId operand) { return is_read_inside(operand); });
   }
 
-  Result stacked() const {
+  Result stacked() {
     Result stack = unchanged();
     Extents& extents = stack.extents;
     const std::size_t rank = extents.size() + 1;
@@ -284,7 +286,7 @@ class BoundaryBinder::NodeBinder {
 
   BoundaryBinder& binder_;
   Nesting& nesting_;
-  const Context& context_;
+  Context context_;
   const Node& node_;
   TensorId output_;
   Boundary boundary_;

@@ -15,7 +15,8 @@ class BoundaryBinder {
   // What the graph's binder has so far.
   struct Context {
     const BoundGraph& bound;
-    DynamicGraph* dynamic;  // May be null.
+    DynamicGraph* dynamic;                            // Null while all extents are fixed.
+    absl::FunctionRef<DynamicGraph*()> make_dynamic;  // Gives null if the host cannot read an extent at run time.
     absl::FunctionRef<std::shared_ptr<const Literal>(TensorId)> value_of;
   };
 

@@ -1,6 +1,7 @@
 #include "planner/control/inline_bodies.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include <absl/container/flat_hash_map.h>
 #include <fmt/core.h>
@@ -40,6 +41,7 @@ class Inliner {
     }
     survey(model_);
     add_nodes(model_, ids, kTopLevel);
+    part_symbols();
     return std::move(nesting_);
   }
 
@@ -192,6 +194,41 @@ class Inliner {
     for (int i = 0; i < yielded.size(); ++i) {
       const TensorId result = i < site.node.outputs.size() ? site.node.outputs[i] : TensorId(kAbsent);
       add_boundary(site, site.parent, {take_result, first, i}, yielded[i], result);
+    }
+  }
+
+  // For each tensor, the top-level branch's body in which all of its readers are, or else the top level.
+  ById<TensorId, BodyId> sole_branches() const {
+    ById<TensorId, BodyId> sole(flat_.tensors.size(), kAbsent);
+    for (NodeId id{}; id < flat_.nodes.size(); ++id) {
+      BodyId body = nesting_.nodes[id].body;
+      while (body != kTopLevel && nesting_.bodies[body].parent != kTopLevel) body = nesting_.bodies[body].parent;
+      if (body != kTopLevel && !nesting_.bodies[body].control->is_branch) body = kTopLevel;
+      for (const TensorId input : all_inputs(flat_.nodes[id])) {
+        if (input != kAbsent) sole[input] = sole[input] == kAbsent || sole[input] == body ? body : kTopLevel;
+      }
+    }
+    std::ranges::replace(sole, BodyId{kAbsent}, kTopLevel);
+    return sole;
+  }
+
+  // An input that only one branch reads may be a dummy when another is taken, as a merged decoder's caches are. So but
+  // for the batch, it shares no symbol with other inputs; that branch checks whatever it needs to be equal.
+  void part_symbols() {
+    const ById<TensorId, BodyId> sole = sole_branches();
+    std::map<std::string, BodyId> keepers;
+    for (const TensorId input : flat_.inputs) {
+      for (const std::string& symbol : flat_.tensors[input].symbols) {
+        BodyId& keeper = keepers.try_emplace(symbol, sole[input]).first->second;
+        if (sole[input] == kTopLevel) keeper = kTopLevel;
+      }
+    }
+    for (const TensorId input : flat_.inputs) {
+      const Nesting::Body& body = nesting_.bodies[sole[input]];
+      for (std::string& symbol : flat_.tensors[input].symbols | std::views::drop(1)) {
+        if (!symbol.empty() && symbol != "?" && keepers.at(symbol) != sole[input])
+          symbol += "@" + labels_[&body.control->bodies[body.index]];
+      }
     }
   }
 

@@ -162,7 +162,10 @@ std::optional<Symbols::Value> Symbols::computed(std::string_view sum) const {
 }
 
 std::optional<Symbols::Value> Symbols::value_of(const Tensor& tensor, std::size_t dim) const {
-  const std::string position = position_of(tensor, dim), symbol = symbol_of(tensor, dim);
+  const std::string position = position_of(tensor, dim);
+  std::string symbol = symbol_of(tensor, dim);
+  // A branch's own length, as in "past@then", has the values of the one that it was parted from.
+  if (!dims_.contains(symbol)) symbol.resize(std::min(symbol.rfind('@'), symbol.size()));
   std::optional<Value> value = named(position);
   if (!value) value = named(symbol);
   // A symbol that is a bare number says nothing: some exporters number their unknown extents.

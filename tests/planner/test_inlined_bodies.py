@@ -117,7 +117,7 @@ g (float[rows, 32] x, int64 n) => (float[?, 32] y) {
 }"""
 
 
-@pytest.mark.parametrize("runs", [[{"rows": 1}, {"rows": 3}]])
+@pytest.mark.parametrize("runs", [[{"rows": 1}], [{"rows": 1}, {"rows": 3}]])
 def test_a_state_that_grows_keeps_its_weights_split(runs):
     feeds = [{"x": floats(run["rows"], 32), "n": np.array(trips)} for run in runs for trips in (0, 3)]
     summary = serve(weighted(GROWING), "a=2", {}, runs, cluster=CLUSTER, feeds=feeds)
@@ -220,6 +220,17 @@ def test_what_cannot_be_planned_inside_runs_as_written_with_a_warning(text, extr
     assert any(f"the bodies of onnx.{node} computing 'y'" in each and why in each for each in summary["warnings"])
 
 
+def test_a_branch_checks_its_own_lengths_only():
+    text = BRANCH.replace("float[rows, 32] x", "float[rows, 32] x, float[kept, 32] past")
+    text = text.replace(
+        "h = MatMul(x, up)  r = Relu", "size = Shape(x)  all = Reshape(past, size)  h = MatMul(all, up)  r = Relu"
+    )
+    feeds = [{"c": np.array(kept == 2), "x": floats(2, 32), "past": floats(kept, 32)} for kept in (2, 0)]
+    runs = [{"rows": 2, "kept": 2}, {"rows": 3, "kept": 0}]
+    summary = serve(weighted(text), "a=2", {}, runs, cluster=CLUSTER, feeds=feeds)
+    assert summary["warnings"] == []
+
+
 def heads(name, source, weight):
     return f"""
         {name}_flat = MatMul({source}, {weight})
@@ -258,8 +269,8 @@ def decoder(own_cache, cross_cache, cross):
 CACHE = "float[?, 4, ?, 8]"
 MERGED = f"""
 g (int64[batch, seq] ids, float[batch, source, 32] encoded, float[batch, 4, past, 8] past_own,
-   float[batch, 4, kept, 8] past_other, bool[1] use_cache)
-    => (float[batch, seq, 50] logits, float[batch, 4, total, 8] present_own, float[batch, 4, kept, 8] present_other)
+   float[batch, 4, source, 8] past_other, bool[1] use_cache)
+    => (float[batch, seq, 50] logits, float[batch, 4, total, 8] present_own, float[batch, 4, source, 8] present_other)
     <int64[2] by_head = {{4, 8}}> {{
     logits, present_own, present_other = If(use_cache) <
         then_branch = a () => (float[?, ?, 50] scores, {CACHE} own, {CACHE} other) <float[0, 4, 1, 8] other = {{}}> {{
@@ -275,7 +286,7 @@ def test_a_merged_decoder_generates_with_weights_and_caches_split(tmp_path, clus
     squares = {f"{kind}_{part}": [32, 32] for kind in ("self", "cross") for part in ("in", "kv", "out")}
     model = weighted(MERGED, squares | {"table": [50, 32], "head": [32, 50]})
     onnx.save(model, tmp_path / "model.onnx")
-    lengths = ["--dim", "batch=1,seq=1,source=9,past=9,kept=9", "--dynamic", "batch,seq,source,past,kept"]
+    lengths = ["--dim", "batch=1,seq=1,source=9,past=9", "--dynamic", "batch,seq,source,past"]
     options = [
         *lengths,
         *cluster,
@@ -298,6 +309,14 @@ def test_a_merged_decoder_generates_with_weights_and_caches_split(tmp_path, clus
         for step in range(4):
             feeds = {"ids": ids, "encoded": encoded, "use_cache": np.array([step > 0])}
             whole = runner.run([model], [feeds | caches])[0].values
-            np.testing.assert_allclose(session.run(feeds)["logits"], whole["logits"], atol=1e-4)
+            given = feeds if step else feeds | caches  # At first the encoder's cache is shorter than its output.
+            np.testing.assert_allclose(session.run(given)["logits"], whole["logits"], atol=1e-4)
             caches |= {f"past_{name}": whole[f"present_{name}"] for name in ("own", "other")[: 1 if step else 2]}
             ids = whole["logits"][:, -1:].argmax(-1)
+
+
+def test_a_dynamic_batch_stays_split_through_bodies():
+    pins = {"x": "[a, _]", "y": "[a, _]", "up": "[_, _]", "down": "[_, _]"}
+    feeds = [{"c": np.array(rows > 1), "x": floats(rows, 32)} for rows in (4, 1, 3)]
+    summary = serve(weighted(BRANCH), "a=2", pins, [{"rows": 4}, {"rows": 1}], feeds=feeds)
+    assert max(summary["received"]) < ROW_BYTES
