@@ -1,5 +1,6 @@
 #include "api/planning.h"
 
+#include "api/explain/endpoints.h"
 #include "api/files/cluster_file.h"
 #include "api/files/pins_file.h"
 #include "api/files/plan_file.h"
@@ -60,8 +61,9 @@ std::vector<std::string> warnings_of_whole_tensors(const Plan& plan) {
   const std::int64_t least = std::max(kLeastBytes, stage.estimate.memory.peak_bytes / kPartsOfPeak);
   std::vector<std::string> warnings;
   for (const WholeTensors& each : Obstacles(stage.task, plan.request.pins).whole_weights_and_inputs(stage.assignment)) {
-    if (each.obstacle && !each.obstacle->pin && each.bytes >= least)
-      warnings.push_back(whole_text(stage.task.graph, each));
+    if (!each.obstacle || each.obstacle->pin || each.bytes < least) continue;
+    const bool may_ask = !plan.request.may_inline && model_node(stage, each.obstacle->node).control;
+    warnings.push_back(whole_text(stage.task.graph, each) + (may_ask ? "; ask for 'bodies' to plan inside it" : ""));
   }
   return warnings;
 }

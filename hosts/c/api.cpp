@@ -208,7 +208,10 @@ sw_error* sw_plan_new(const sw_engine* engine, const sw_graph* graph, const char
   return hand_out(plan, [&] {
     given(engine, "engine");
     given(graph, "graph");
-    Job job = job_from(parse_json(given(request, "request")), engine->cluster);
+    const Json settings = parse_json(given(request, "request"));
+    Job job = job_from(settings, engine->cluster);
+    // Callers of the first release may ask for a file's rank programs, which cannot say what is inside a body.
+    job.request.may_inline = flag_field(settings, "bodies", !graph->model);
     job.request.log = engine->log;
     if (proceed) job.request.solver.proceed = [=](const solver::Progress&) { return proceed(user) != 0; };
     auto made = std::make_unique<sw_plan>(sw_plan{engine->registry, graph->model, graph->path});

@@ -1,10 +1,12 @@
 """Why a tensor is not split: in `explain`, in the summary's warnings, and in a refusal for memory."""
 
 import json
+import re
 
 import numpy as np
 import onnx
 import pytest
+import shardwright as package
 from harness import Refused, parse, shardwright
 from networks import plan, saved
 
@@ -60,3 +62,13 @@ def test_a_choice_of_the_search_is_priced_and_a_split_tensor_is_not_listed(tmp_p
     split = min(plan(model, "--mesh", "tp=2", *pins, "--pin", f"w={each}")["seconds"] for each in ("[tp,_]", "[_,tp]"))
     assert entry["next_best"]["seconds"] == pytest.approx(split) and not warnings
     assert unsplit(model, *pins, name=["y"])[0] == []
+
+
+def test_python_plans_inside_a_files_bodies_only_on_request_and_names_the_subgraph(tmp_path):
+    branch = "{0}_branch = {0} () => (float[1,256] {0}_y) {{ {0}_y = MatMul(x, w) }}"
+    condition = "m = ReduceMax<keepdims = 0>(x) c = Cast<to = 9>(m)"
+    model = product(tmp_path, f"{condition} y = If(c) <{branch.format('then')}, {branch.format('else')}>")
+    released, asked = (package.plan(model, "tp=2", **keys) for keys in ({}, {"bodies": True}))
+    assert released.program(0)["instructions"]
+    assert re.search("'w' .* since the subgraph of onnx.If .* ask for 'bodies'", released.summary["warnings"][-1])
+    assert asked.summary["weight_bytes"] < 0.6 * released.summary["weight_bytes"]

@@ -172,7 +172,7 @@ def plan(
     stages: Mapping[str, Sequence[int]] | Literal["search"] | None = None,
     choices: Mapping[str, Sequence[int | str]] | None = None,
     paired: bool = False,
-    bodies: bool = True,
+    bodies: bool | None = None,
     engine: Engine | None = None,
 ) -> Plan:
     """Splits a graph, or a model file, over a mesh such as {"dp": 2, "tp": 4}, or over the best mesh of `devices`.
@@ -191,7 +191,8 @@ def plan(
     `stages="search"` lets a search for `devices` take pipeline stages, a split sequence and split experts, as one for a
     recipe does. Beside a recipe with `pp`, `stages` may instead give for each weight the stages that may read it.
     `choices` lists, for keys of a recipe, the only values that are searched. `paired` says that the host runs paired
-    strategies, which a recipe or a whole step implies. Without `bodies`, nothing is planned inside a branch or a loop.
+    strategies, which a recipe or a whole step implies. `bodies` says whether to plan inside branches and loops, which
+    by default is done for a graph and not for a file.
     """
     training = {
         "optimizer": optimizer,
