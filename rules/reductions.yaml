@@ -29,7 +29,8 @@
   like: onnx.ReduceSum
   reduce: {R: mean}
   steps:
-    R if not is_float(x): mean(x, R)  # integers are truncated once, after the whole sum
+    # Integers are truncated once, after the whole sum. A dynamic length may be 0.
+    R if not is_float(x): sum(x, R) / maximum(size(R), 1)
   value: mean(x, R)
   examples: ["x=4x5x6 axes=[0,-1] keepdims=1 -> 1x5x1", "x=4x6:int32 axes=[1] keepdims=0 -> 4:int32"]
 

@@ -68,6 +68,12 @@ def test_an_empty_shard_calls_no_kernel_and_counts_for_nothing():
     assert len(set(summary["received"])) == 1, "rows move"
 
 
+def test_a_mean_of_no_integers_divides_by_no_zero():
+    model = "g (int64[6, n] x) => (int64[1, 1] y) { y = ReduceMean(x) }"
+    summary = serve(model, "a=3", {"x": "[a, _]"}, ROWS)
+    assert set(summary["collectives"]) == {"AllReduce"}
+
+
 def test_positions_are_global_in_a_split_sequence():
     model = """
     g (float[n] x) => (float[n] y) <int64 zero = {0}, int64 one = {1}> {
