@@ -20,9 +20,9 @@ def model_of(text, **weights):
 
 
 def packed_attention(heads, key_heads):
-    """As onnxruntime-genai writes a layer."""
+    """As onnxruntime-genai writes a layer, with the mask before the cache."""
     past, present = (f"float[1, {key_heads}, {length}, 16]" for length in ("past", "total"))
-    text = f"""g (float[1, seq, 32] x, {past} past_k, {past} past_v, int64[1, total] mask)
+    text = f"""g (float[1, seq, 32] x, int64[1, total] mask, {past} past_k, {past} past_v)
         => (float[1, seq, 32] y, {present} present_k, {present} present_v)
         <int64 one = {{1}}, int64[1] along = {{1}}> {{
       ones = ReduceSum<keepdims = 0>(mask, along)  last = Sub(ones, one)  lengths = Cast<to = 6>(last)
@@ -35,7 +35,7 @@ def packed_attention(heads, key_heads):
     return model_of(text, w_qkv=[32, 16 * (heads + 2 * key_heads)], w_o=[16 * heads, 32], cos=[16, 8], sin=[16, 8])
 
 
-@pytest.mark.parametrize(("heads", "key_heads", "ranks"), [(9, 3, 3), (9, 3, 2), (4, 4, 2)])
+@pytest.mark.parametrize(("heads", "key_heads", "ranks"), [(9, 3, 3), (9, 3, 2), (4, 4, 2), (6, 3, 4)])
 def test_packed_attention_keeps_its_heads_and_their_cache(heads, key_heads, ranks):
     runs = [{"seq": seq, "past": past, "total": seq + past} for seq, past in [(1, 9), (4, 0)]]
     random = np.random.default_rng(1)
