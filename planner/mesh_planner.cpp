@@ -1,5 +1,7 @@
 #include "planner/mesh_planner.h"
 
+#include <cmath>
+
 #include "core/support/limits.h"
 #include "core/support/refusal.h"
 #include "core/support/text.h"
@@ -63,15 +65,14 @@ MeshPlanner::MeshPlanner(const BoundGraph& bound, const Degrees& degrees, const 
   SearchSpace space = search_space_of(task_, request);
   space.stripes = degrees.cp;
   if (task_.machine.mesh().axes().size() > 2) {
-    space.any_order = false;
+    space.any_order = space.overflows_anywhere = false;
     space.unevenness = std::min(space.unevenness, task_.pins.empty() ? Unevenness::single : Unevenness::any);
   }
   candidates_ = find_candidates(task_, space);
 }
 
-StepSearch MeshPlanner::step_search() const {
-  return {task_,           candidates_,      request_.memory_limit(),
-          request_.solver, request_.choices, blocks_ ? &*blocks_ : nullptr};
+StepSearch MeshPlanner::step_search(const Candidates& candidates) const {
+  return {task_, candidates, request_.memory_limit(), request_.solver, request_.choices, blocks_ ? &*blocks_ : nullptr};
 }
 
 Plan MeshPlanner::plan_from(const StepFound& found) const {
@@ -111,12 +112,28 @@ Plan MeshPlanner::inference_plan(const Candidates& candidates, std::int32_t virt
 }
 
 std::optional<Plan> MeshPlanner::best_plan(const std::vector<RecipeAxes>& ways, double to_beat) {
-  if (!task_.load) return inference_plan(candidates_);
-  StepSearch steps = step_search();
+  const std::optional<Candidates> thorough =
+      blocks_ ? std::nullopt : thorough_candidates(task_, search_space_of(task_, request_));
+  if (!task_.load) {
+    const bool is_dear = task_.machine.mesh().devices() * task_.pipelining.ranks > kMostDevicesAlwaysPlanned;
+    if (is_dear && std::isfinite(to_beat) && !may_beat(task_, candidates_, to_beat)) return std::nullopt;
+    if (!thorough) return inference_plan(candidates_);
+    const std::int64_t limit = request_.memory_limit();
+    SearchResult known = search(task_, candidates_, limit, request_.solver);
+    return plan_of(task_, search_thoroughly(task_, *thorough, std::move(known), limit, request_.solver), request_);
+  }
+  StepSearch steps = step_search(candidates_);
   // Pins may be what a recipe rules out, and the plan would then bear a recipe's name that it does not follow.
   const bool has_recipes = !task_.load->is_mirrored() && task_.pins.empty();
   const StepFound recipe = has_recipes ? steps.best_recipe(ways, {}) : StepFound();
-  const StepFound found = steps.best_plan(recipe, to_beat);
+  StepFound found = steps.best_plan(recipe, to_beat);
+  if (thorough) {
+    // These are for the bound, which need not rise above the one known. Their plan is a last resort.
+    const bool has_plan = steps.trials().fits(found.trial);
+    const StepFound other = step_search(*thorough).best_plan({}, has_plan ? found.lower_bound_seconds : to_beat);
+    if (!has_plan && steps.trials().is_better(other.trial, found.trial)) found = other;
+    found.lower_bound_seconds = std::min(found.lower_bound_seconds, other.lower_bound_seconds);
+  }
   if (!steps.trials().fits(found.trial) && found.lower_bound_seconds >= to_beat) return std::nullopt;
   Plan plan = plan_from(found);
   if (steps.trials().fits(recipe.trial))
@@ -126,18 +143,18 @@ std::optional<Plan> MeshPlanner::best_plan(const std::vector<RecipeAxes>& ways, 
 
 std::optional<Baseline> MeshPlanner::likely_recipe(const RecipeAxes& axes, const Recipe& recipe) {
   if (!task_.load) return baseline_of(inference_recipe(axes, recipe));
-  const auto [trial, bound, found] = step_search().likely_recipe(axes, recipe);
+  const auto [trial, bound, found] = step_search(candidates_).likely_recipe(axes, recipe);
   return found ? std::optional(Baseline{found, trial.seconds(), trial.peak.bytes}) : std::nullopt;
 }
 
 std::optional<Plan> MeshPlanner::beyond_recipe(const Plan& recipe) {
-  const StepFound found = step_search().beyond_recipe(recipe.whole.assignment, *recipe.recipe);
+  const StepFound found = step_search(candidates_).beyond_recipe(recipe.whole.assignment, *recipe.recipe);
   return found.recipe ? std::nullopt : std::optional(plan_from(found));
 }
 
 std::optional<Plan> MeshPlanner::best_recipe(const RecipeAxes& axes, const Recipe& recipe) {
   if (!task_.load) return inference_recipe(axes, recipe);
-  const StepFound found = step_search().best_recipe({axes}, recipe);
+  const StepFound found = step_search(candidates_).best_recipe({axes}, recipe);
   return found.recipe ? std::optional(plan_from(found)) : std::nullopt;
 }
 

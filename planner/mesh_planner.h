@@ -8,6 +8,9 @@
 
 namespace shardwright {
 
+// Up to here a plan for inference is quick enough to make for each mesh, if only to list it.
+inline constexpr std::int32_t kMostDevicesAlwaysPlanned = 64;
+
 // The plans that it gives need not fit: where none does, they have the least peak found.
 class MeshPlanner {
  public:
@@ -32,7 +35,7 @@ class MeshPlanner {
   std::optional<Baseline> one_device() const;
 
  private:
-  StepSearch step_search() const;
+  StepSearch step_search(const Candidates& candidates) const;
   Plan plan_from(const StepFound& found) const;
   Plan inference_plan(const Candidates& candidates, std::int32_t virtual_stages = 1) const;
   Plan inference_recipe(const RecipeAxes& axes, const Recipe& recipe) const;

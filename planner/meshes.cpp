@@ -30,7 +30,9 @@ void enter_inference_stages(Contest& contest, const BoundGraph& bound, std::int6
     if (work * static_cast<double>(ranks) / static_cast<double>(devices) >= contest.seconds()) return;
     bool gains = !contest.best();
     for (const Mesh& mesh : meshes_for(devices / ranks, request.cluster, !request.pins.empty())) {
-      const auto find = [&] { return MeshPlanner(bound, degrees_of(mesh, ranks), request).best_plan({}); };
+      const auto find = [&] {
+        return MeshPlanner(bound, degrees_of(mesh, ranks), request).best_plan({}, contest.seconds());
+      };
       gains = contest.enter(mesh, ranks, find) || gains;
     }
     if (!gains && devices / ranks <= request.cluster.host_devices) return;
@@ -71,7 +73,9 @@ std::vector<Mesh> meshes_for(std::int64_t devices, const Cluster& cluster, bool 
 }
 
 MeshSearch plan_for_devices(const BoundGraph& bound, std::int64_t devices, Request request) {
-  const std::vector<Mesh> meshes = meshes_for(devices, request.cluster, !request.pins.empty());
+  std::vector<Mesh> meshes = meshes_for(devices, request.cluster, !request.pins.empty());
+  // Over many hosts the longest `tp` is the likeliest to win, and its plan then spares the search of the others.
+  if (!request.training && devices > kMostDevicesAlwaysPlanned) std::ranges::reverse(meshes);
   pins_by_tensor(request.pins, bound);  // A name that matches nothing is no fault of any mesh.
   const bool has_recipes = request.training && request.training->backward == Backward::planned && request.pins.empty();
   if (request.solver.seconds) *request.solver.seconds /= static_cast<double>(meshes.size() + has_recipes);

@@ -85,7 +85,7 @@ SearchSpace search_space_of(const Task& task, const Request& request) {
   std::vector<Layout> pinned;
   pinned.reserve(task.pins.size());
   for (const auto& [tensor, layout] : task.pins) pinned.push_back(layout);
-  SearchSpace space = search_space(task.machine.mesh(), pinned);
+  SearchSpace space = planning_space(task.machine.mesh(), pinned);
   if (!task.expressible.boundary.has(Ability::uneven) && !task.expressible.inside.has(Ability::uneven))
     space.unevenness = Unevenness::none;
   space.pairs = request.may_pair || request.recipe || (task.load && !task.load->is_mirrored());

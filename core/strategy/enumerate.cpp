@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include <absl/container/flat_hash_set.h>
+#include <absl/strings/str_join.h>
+
+#include "core/layout/layout_text.h"
 
 namespace shardwright {
 namespace {
@@ -20,6 +23,25 @@ Axes divided_along(const Mesh& mesh, const Axes& parts) {
   std::ranges::copy_if(parts, std::back_inserter(division), [](Axis part) { return part.size > 1; });
   std::ranges::sort(division, std::greater{});
   return division;
+}
+
+// What a split takes that leaves some ranks with nothing.
+Unevenness with_idle_ranks(bool is_useful) { return is_useful ? Unevenness::useful : Unevenness::any; }
+
+// Whether Unevenness::useful has all of its splits.
+bool is_useful(const Layout& layout) {
+  std::int64_t piece = 0;
+  const Split* previous = nullptr;
+  for (const Split& split : layout.splits) {
+    const bool opens = !previous || !same_digit(*previous, split);
+    previous = &split;
+    if (split.uneven == 0) continue;
+    if (opens) piece = split.uneven;
+    const std::int32_t size = split.axis.size;
+    if (piece == 1 || (opens && size % piece == 0) || (size > kLongestFreelyUneven && size > piece)) return false;
+    piece = ceil_div(piece, size);
+  }
+  return true;
 }
 
 class Enumerator {
@@ -105,7 +127,7 @@ class Enumerator {
       const bool opens = &split == own.data() || !same_digit((&split)[-1], split);
       piece = ceil_div(opens ? split.uneven : piece, split.axis.size);
       const bool closes = &split == &own.back() || !same_digit((&split)[1], split);
-      if (closes && space_.unevenness >= (piece >= axis.size ? Unevenness::nested : Unevenness::any)) {
+      if (closes && space_.unevenness >= (piece >= axis.size ? Unevenness::nested : with_idle_ranks(piece > 1))) {
         if (const auto next = with(strategy, {factor, axis, split.outer, split.uneven}, true)) go_on(*next);
       }
     }
@@ -121,10 +143,12 @@ class Enumerator {
     }
     for (const std::int64_t extent : digits) {
       if (extent % size == 0) continue;
-      const bool overflows = at.outer == 1 && extent > 1 && size % extent == 0;
-      if (overflows) overflow(strategy, at, static_cast<std::int32_t>(extent), go_on);
+      const bool overflows = extent > 1 && size % extent == 0;
+      if (overflows && (at.outer == 1 || space_.overflows_anywhere))
+        overflow(strategy, at, static_cast<std::int32_t>(extent), go_on);
       const bool pays = extent > size || (at.outer == 1 && !overflows);
-      if (space_.unevenness >= (pays && may_be_uneven(at.axis) ? unevenness : Unevenness::any)) {
+      const Unevenness needed = pays ? unevenness : with_idle_ranks(extent > 1 && !overflows);
+      if (space_.unevenness >= (may_be_uneven(at.axis) ? needed : Unevenness::any)) {
         if (const auto next = with(strategy, {at.dim, at.axis, at.outer, extent})) go_on(*next);
       }
     }
@@ -139,10 +163,10 @@ class Enumerator {
   // holds copies or goes on to the factor that follows.
   template <typename GoOn>
   void overflow(const Strategy& strategy, const Split& at, std::int32_t extent, const GoOn& go_on) {
-    const auto next = with(strategy, {at.dim, at.axis.outer(extent), 1});
+    const auto next = with(strategy, {at.dim, at.axis.outer(extent), at.outer});
     if (!next) return;
     go_on(*next);
-    if (extent != map_.factors[at.dim].size) return;
+    if (at.outer * extent != map_.factors[at.dim].size) return;
     const Axis inner = at.axis.inner(at.axis.size / extent);
     for (const FactorId factor : followers(at.dim)) {
       if (map_.factors[factor].size % inner.size != 0) continue;
@@ -214,6 +238,13 @@ SearchSpace search_space(const Mesh& mesh, std::span<const Layout> given) {
   return space;
 }
 
+SearchSpace planning_space(const Mesh& mesh, std::span<const Layout> pinned) {
+  SearchSpace space = search_space(mesh, pinned);
+  space.unevenness = with_idle_ranks(std::ranges::all_of(pinned, is_useful));
+  space.overflows_anywhere = true;
+  return space;
+}
+
 std::vector<Strategy> enumerate_strategies(const FactorMap& map, std::span<const Cuts> cuts, std::uint64_t may_pend,
                                            const SearchSpace& space) {
   return Enumerator(map, cuts, may_pend, space).all();
@@ -228,6 +259,27 @@ std::vector<Layout> enumerate_layouts(const Shape& shape, std::span<const Cuts> 
   }
   std::vector<Layout> layouts;
   for (Strategy& strategy : enumerate_strategies(copy, cuts, 0, space)) layouts.push_back({std::move(strategy.splits)});
+  return layouts;
+}
+
+std::vector<Layout> whole_axis_layouts(const Shape& shape, const Mesh& mesh) {
+  // By way, then by dimension. Each axis in turn goes nowhere, or to any place among those before it.
+  std::vector<std::vector<Axes>> ways{std::vector<Axes>(shape.size())};
+  for (const Axis axis : mesh.axes()) {
+    for (std::size_t way = 0, count = ways.size(); way < count; ++way) {
+      for (std::size_t dim = 0; dim < shape.size(); ++dim) {
+        for (std::size_t place = ways[way][dim].size() + 1; place-- > 0;) {
+          Axes& own = ways.emplace_back(std::vector<Axes>(ways[way]))[dim];
+          own.insert(own.begin() + place, axis);
+        }
+      }
+    }
+  }
+  const auto write = [&](std::string* text, const Axes& axes) { *text += axes.empty() ? "_" : mesh.text(axes); };
+  std::vector<Layout> layouts;
+  layouts.reserve(ways.size());
+  for (const std::vector<Axes>& dims : ways)
+    layouts.push_back(parse_layout("[" + absl::StrJoin(dims, ",", write) + "]", shape, mesh));
   return layouts;
 }
 

@@ -42,6 +42,7 @@ class GraphBuilder {
   // Of all the constants, and of all the nodes' results, so far.
   std::int64_t constant_bytes() const { return constant_bytes_; }
   std::int64_t result_bytes() const { return result_bytes_; }
+  const auto& constants() const { return constants_; }
 
  private:
   proto::Graph branch_of(int first, const std::vector<Value>& results);

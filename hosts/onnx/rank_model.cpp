@@ -83,6 +83,8 @@ class Translator {
       extra.back() = std::max(extra.back(), builder_.result_bytes() - expected);
     }
     overhead.constant_bytes += builder_.constant_bytes();
+    for (const auto& [literal, name] : builder_.constants())
+      overhead.shared.push_back({absl::HashOf(literal), bytes_of(literal.first)});
     return overhead;
   }
 

@@ -4,42 +4,10 @@
 
 #include "cost/memory.h"
 #include "planner/control/body_spans.h"
+#include "planner/estimate/counted_ranks.h"
 
 namespace shardwright {
 namespace {
-
-// Up to here every rank's memory is counted.
-constexpr int kMostRanksCounted = 32;
-
-// Whether the ranks' programs differ in more than offsets and groups.
-bool ranks_differ(const Program& program) {
-  for (const Program::Step& step : program.steps) {
-    const auto* transfer = std::get_if<Program::Transfer>(&step.action);
-    if (!transfer) continue;
-    const Layout* from = &program.values[transfer->operand].layout;
-    for (const MoveStep& each : *transfer->move) {
-      const bool zeroes = !each.collective && each.result.pending != from->pending;
-      if (zeroes || each.collective == CollectiveKind::exchange || !is_even(each.result)) return true;
-      from = &each.result;
-    }
-  }
-  return false;
-}
-
-// Rank 0 has the largest shard of everything, but another may pack more or have a wider halo. On a large mesh the
-// first, second and last along each axis stand for the rest.
-std::vector<Rank> ranks_to_count(const Program& program, const Mesh& mesh) {
-  std::vector<Rank> ranks{0};
-  if (!ranks_differ(program)) return ranks;
-  for (const Axis axis : mesh.axes()) {
-    const std::size_t before = ranks.size();
-    for (std::int32_t coordinate = 1; coordinate < axis.size; ++coordinate) {
-      if (mesh.devices() > kMostRanksCounted && coordinate > 1 && coordinate + 1 < axis.size) continue;
-      for (std::size_t i = 0; i < before; ++i) ranks.push_back(ranks[i] + coordinate * axis.stride);
-    }
-  }
-  return ranks;
-}
 
 std::vector<Succession> successions_of(const BoundGraph& bound, const RankProgram& program) {
   const auto place = [](const std::vector<TensorId>& ports, TensorId tensor) {
@@ -65,7 +33,7 @@ Footprint rank_footprint(const Task& task, const Program& program, Rank rank) {
     memory.live_by_moment[moment] += overhead.bytes_by_moment[moment];
     memory.live_bytes = std::max(memory.live_bytes, memory.live_by_moment[moment]);
   }
-  Footprint footprint{.weight_bytes = memory.weight_bytes, .peak_bytes = memory.peak_bytes()};
+  Footprint footprint{.weight_bytes = memory.weight_bytes, .peak_bytes = memory.peak_bytes(), .rank = rank};
   footprint.live_by_moment = std::move(memory.live_by_moment);
   for (const LocalValue& value : memory.live) footprint.live.push_back({value.tensor, bytes_of(value.type)});
   return footprint;
@@ -87,7 +55,7 @@ Footprint largest_footprint(const Task& task, const Program& program, std::span<
 }  // namespace
 
 Footprint program_footprint(const Task& task, const Program& program) {
-  const std::vector<Rank> ranks = ranks_to_count(program, task.machine.mesh());
+  const std::vector<Rank> ranks = ranks_to_count(task, program);
   const auto count = [&](std::span<const Rank> some) { return largest_footprint(task, program, some); };
   if (ranks.size() == 1) return count(ranks);
   const std::size_t half = ranks.size() / 2;

@@ -1,6 +1,7 @@
 #include "planner/explain/space.h"
 
 #include "planner/search/search.h"
+#include "planner/search/sketches.h"
 #include "planner/step/outline.h"
 #include "planner/step_search/gradient_choices.h"
 #include "planner/step_search/step_formulation.h"
@@ -9,11 +10,14 @@
 namespace shardwright {
 namespace {
 
-Candidates loose_candidates(const Plan& plan) {
-  const Stage& stage = plan.whole;
-  Candidates candidates = find_candidates(stage.task, search_space_of(stage.task, plan.request), Pinning::loose);
-  if (!stage.task.load) return candidates;
-  return with_gradients(stage.task, for_microbatches(stage.task, candidates, stage.assignment.step.microbatches));
+// On a wide mesh, the alternatives to a plan are sought among its own strategies and those of two axes.
+Candidates loose_candidates(const Stage& stage, const SearchSpace& space) {
+  Candidates candidates = find_candidates(stage.task, space, Pinning::loose);
+  if (!is_wide(stage.task, candidates)) return candidates;
+  Shortlist list(candidates);
+  list.add_two_axis_strategies(candidates, stage.task.machine.mesh());
+  list.add(candidates, stage.assignment);
+  return list.select(stage.task, std::move(candidates));
 }
 
 Formulation formulate_training(const Task& task, const Candidates& candidates, const StepOptions& options) {
@@ -26,13 +30,11 @@ Formulation formulate_training(const Task& task, const Candidates& candidates, c
 
 }  // namespace
 
-PlanSpace::PlanSpace(const Plan& plan)
-    : task_(plan.whole.task),
-      options_(plan.whole.assignment.step),
-      candidates_(loose_candidates(plan)),
-      formulation_(task_.load ? formulate_training(task_, candidates_, options_)
-                              : formulate(task_, candidates_, Counted::all_but_copies)),
-      chosen_(choices_of(task_, plan.whole.assignment, candidates_, formulation_)) {
+PlanSpace::PlanSpace(const Plan& plan) : task_(plan.whole.task), options_(plan.whole.assignment.step) {
+  const SearchSpace space = search_space_of(task_, plan.request);
+  locate(plan.whole.assignment, loose_candidates(plan.whole, space));
+  if (auto thorough = chosen_ ? std::nullopt : thorough_candidates(task_, space, Pinning::loose))
+    locate(plan.whole.assignment, *thorough);
   for (const auto& [tensor, pin] : pins_by_tensor(plan.request.pins, task_.graph))
     pins_[formulation_.held[tensor][0].variable] = pin;
   for (const MoveEdge& edge : formulation_.move_edges) move_edges_[edge.site].push_back(edge);
@@ -40,6 +42,14 @@ PlanSpace::PlanSpace(const Plan& plan)
     const CommunicationSite steps{CommunicationSite::Kind::steps, node};
     move_edges_[steps].push_back({steps, {node, kAbsent}, {node, kAbsent}});
   }
+}
+
+void PlanSpace::locate(const Assignment& assignment, const Candidates& candidates) {
+  candidates_ =
+      task_.load ? with_gradients(task_, for_microbatches(task_, candidates, options_.microbatches)) : candidates;
+  formulation_ = task_.load ? formulate_training(task_, candidates_, options_)
+                            : formulate(task_, candidates_, Counted::all_but_copies);
+  chosen_ = choices_of(task_, assignment, candidates_, formulation_);
 }
 
 const Pin* PlanSpace::pin_of(solver::VariableId variable) const {

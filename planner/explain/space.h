@@ -42,6 +42,7 @@ class PlanSpace {
  private:
   using MoveEdge = Formulation::MoveEdge;
 
+  void locate(const Assignment& assignment, const Candidates& candidates);
   double bytes(const MoveEdge& edge, std::int32_t first, std::int32_t second);
   double move_bytes(TensorId tensor, const Layout& from, const Layout& to);
 

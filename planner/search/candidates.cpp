@@ -1,5 +1,9 @@
 #include "planner/search/candidates.h"
 
+#include <utility>
+
+#include <absl/container/flat_hash_set.h>
+
 #include "core/layout/layout_text.h"
 #include "core/layout/varying.h"
 #include "core/support/refusal.h"
@@ -14,9 +18,13 @@ namespace {
 // the layers together for nothing.
 constexpr std::int64_t kLeastSplitElements = 64;
 
+// The thorough search of a problem within these limits takes at most a few seconds.
+constexpr std::size_t kMostThoroughNodes = 32, kMostThoroughAxes = 3, kMostThoroughPairs = 500'000;
+constexpr std::int32_t kMostThoroughDevices = 64;
+
 class Finder {
  public:
-  Finder(const Task& task, const SearchSpace& space, Pinning pinning)
+  Finder(const Task& task, const SearchSpace& space, Pinning pinning, bool is_thorough = false)
       : task_(task),
         bound_(task.graph),
         uses_(task.uses),
@@ -24,6 +32,7 @@ class Finder {
         machine_(task.machine),
         space_(space),
         pinning_(pinning),
+        is_thorough_(is_thorough),
         load_(task.load),
         found_{std::make_shared<LayoutTable>(machine_)},
         cuts_(spread_cuts(bound_, uses_, pins_, space.stripes)),
@@ -64,18 +73,32 @@ class Finder {
     }
   }
 
+  // Of one call's own kernel, by its arithmetic and its operands' and results' bytes.
+  using PlainCosts = absl::flat_hash_map<std::tuple<double, Shape, Shape>, std::shared_ptr<const CallCost>>;
+
+  // On a wide mesh a call has thousands of strategies, and few sizes of shard.
+  static std::shared_ptr<const CallCost> shared(CallCost cost, PlainCosts& known) {
+    if (cost.decomposed_into > 0 || !cost.collectives.empty()) return std::make_shared<const CallCost>(std::move(cost));
+    std::shared_ptr<const CallCost>& entry = known[{cost.flops, cost.input_bytes, cost.output_bytes}];
+    if (!entry || entry->compute_seconds != cost.compute_seconds || entry->workspace_bytes != cost.workspace_bytes)
+      entry = std::make_shared<const CallCost>(std::move(cost));
+    return entry;
+  }
+
   void add_class(const Binding& binding, const std::vector<Cuts>& cuts, std::uint64_t may_pend) {
     const auto& [call, map] = binding;
     NodeClass own;
+    PlainCosts plain_costs;
     for (Strategy& strategy : enumerate_strategies(map, cuts, may_pend, space_)) {
       if (!task_.expressible.inside.allow(call, map, strategy, machine_.mesh())) continue;
       try {
-        own.costs.push_back(std::make_shared<const CallCost>(call_cost(call, map, strategy, machine_.device())));
+        own.costs.push_back(shared(call_cost(call, map, strategy, machine_.device()), plain_costs));
         own.strategies.push_back(std::move(strategy));
       } catch (const Refusal& refusal) {
         if (!is_unsupported(refusal)) throw;
       }
     }
+    own.strategies.shrink_to_fit();
     std::vector<Layout> layouts(own.strategies.size());
     const auto choices_of = [&](const TensorMap& tensor, const auto& layout_under) -> ChoicesId {
       if (tensor.use != Use::tensor) return kAbsent;
@@ -101,6 +124,7 @@ class Finder {
     const auto [entry, is_new] = every_layout_.try_emplace({type, cuts_.tensors[tensor]});
     if (!is_new) return entry->second;
     std::vector<Layout> layouts = enumerate_layouts(type.shape, cuts_.tensors[tensor], space_);
+    if (is_thorough_) std::ranges::move(whole_axis_layouts(type.shape, machine_.mesh()), std::back_inserter(layouts));
     std::erase_if(layouts, [&](const Layout& layout) { return !admits(type, layout.splits); });
     return entry->second = found_.layouts().add(type, layouts);
   }
@@ -132,14 +156,15 @@ class Finder {
     const auto [entry, is_new] = merged_.try_emplace({sources, kind, &abilities});
     if (!is_new) return entry->second;
     LayoutChoices choices = found_.layouts()[whole(tensor)];
+    absl::flat_hash_set<LayoutId> seen{choices.layouts[0]};
     for (const ChoicesId source : sources) {
       for (const LayoutId id : found_.layouts()[source].layouts) {
+        if (!seen.insert(id).second) continue;
         const Layout& layout = found_.layouts().layout(choices.type, id);
         const bool suits =
             kind == Kind::any ||
             (layout.pending.empty() && (kind == Kind::settled || is_plain(layout, bound_.types[tensor].shape)));
-        if (suits && layout.windows.empty() && !abilities.missing_for(layout, machine_.mesh()) &&
-            std::ranges::count(choices.layouts, id) == 0)
+        if (suits && layout.windows.empty() && !abilities.missing_for(layout, machine_.mesh()))
           choices.layouts.push_back(id);
       }
     }
@@ -157,7 +182,8 @@ class Finder {
 
   bool stays_whole(TensorId tensor) const {
     const Shape& shape = bound_.types[tensor].shape;
-    return !is_known(shape) || bound_.folded[tensor] ||
+    if (is_thorough_ || !is_known(shape)) return !is_known(shape);
+    return bound_.folded[tensor] ||
            (bound_.is_constant(tensor) && uses_[tensor].readers.size() > 1 && elements(shape) < kLeastSplitElements);
   }
 
@@ -172,7 +198,7 @@ class Finder {
           choices.layouts, [&](LayoutId each) { return !found_.layouts().layout(choices.type, each).windows.empty(); });
     };
     const bool is_constant = bound_.is_constant(tensor);
-    if (is_boundary(tensor) || (is_constant && std::ranges::any_of(met, has_windows)))
+    if (is_thorough_ || is_boundary(tensor) || (is_constant && std::ranges::any_of(met, has_windows)))
       met.push_back(every_layout(tensor));
     return merged(tensor, met, is_boundary(tensor) ? Kind::plain : is_constant ? Kind::settled : Kind::any);
   }
@@ -213,8 +239,12 @@ class Finder {
     const auto pin = pins_.find(tensor);
     const bool is_constant = bound_.is_constant(tensor), is_shared = uses.readers.size() > 1 || is_reread(tensor);
     const bool is_kept = is_kept_apart(tensor);
-    if (pin == pins_.end() && !is_boundary(tensor) && !is_kept && (is_constant ? uses.readers.empty() : !is_shared))
-      return;
+    const bool is_computed = uses.producer.node != kAbsent;
+    const bool is_worth_holding = is_constant ? !uses.readers.empty() : is_shared || (is_thorough_ && is_computed);
+    if (pin == pins_.end() && !is_boundary(tensor) && !is_kept && !is_worth_holding) return;
+    // A pin does not say in which layout an activation waits for the backward pass.
+    const bool waits = is_kept && !load_->is_mirrored() && !load_->tensors[tensor].is_weight;
+    const bool moves_on = (is_shared && !is_constant) || waits;
 
     std::vector<ChoicesId> met;
     for (const Socket reader : uses.readers) met.push_back(found_.needed(reader));
@@ -223,6 +253,8 @@ class Finder {
     if (pin == pins_.end()) {
       held.push_back(unpinned(tensor, met));
       if (is_kept && is_shared && !load_->is_mirrored() && !is_boundary(tensor)) held.push_back(held[0]);
+      met.push_back(held[0]);
+      if (is_thorough_ && moves_on && held.size() == 1) held.push_back(merged(tensor, met, Kind::any));
       if (is_constant && !is_boundary(tensor) && !stays_whole(tensor))
         storable = merged(tensor, {held[0], every_layout(tensor)}, Kind::settled);
       return;
@@ -233,9 +265,7 @@ class Finder {
                        ? pinned
                        : merged(tensor, {pinned, is_constant ? storable : unpinned(tensor, met)}, Kind::any));
     met.push_back(held[0]);
-    // A pin does not say in which layout an activation waits for the backward pass.
-    const bool waits = is_kept && !load_->is_mirrored() && !load_->tensors[tensor].is_weight;
-    if ((is_shared && !is_constant) || waits) held.push_back(merged(tensor, met, Kind::any));
+    if (moves_on) held.push_back(merged(tensor, met, Kind::any));
   }
 
   const Task& task_;
@@ -245,6 +275,7 @@ class Finder {
   const Machine& machine_;
   const SearchSpace& space_;
   Pinning pinning_;
+  bool is_thorough_;
   const std::optional<Workload>& load_;
   Candidates found_;
   GraphCuts cuts_;
@@ -259,6 +290,32 @@ class Finder {
 
 Candidates find_candidates(const Task& task, const SearchSpace& space, Pinning pinning) {
   return Finder(task, space, pinning).find();
+}
+
+std::optional<Candidates> thorough_candidates(const Task& task, SearchSpace space, Pinning pinning) {
+  const Mesh& mesh = task.machine.mesh();
+  if (task.graph.nodes.size() > kMostThoroughNodes || mesh.axes().empty() || mesh.axes().size() > kMostThoroughAxes ||
+      mesh.devices() > kMostThoroughDevices)
+    return std::nullopt;
+  if (space.unevenness != Unevenness::none) space.unevenness = Unevenness::any;
+  Candidates candidates = Finder(task, space, pinning, true).find();
+  return move_pairs(task, candidates) <= kMostThoroughPairs ? std::optional(std::move(candidates)) : std::nullopt;
+}
+
+std::size_t move_pairs(const Task& task, const Candidates& candidates) {
+  absl::flat_hash_set<std::pair<ChoicesId, ChoicesId>> tables;
+  std::size_t pairs = 0;
+  const auto add = [&](ChoicesId from, ChoicesId to) {
+    if (from != kAbsent && tables.emplace(from, to).second)
+      pairs += candidates.layouts()[from].layouts.size() * candidates.layouts()[to].layouts.size();
+  };
+  for (TensorId tensor{}; tensor < task.uses.size(); ++tensor) {
+    const Uses& uses = task.uses[tensor];
+    ChoicesId last = uses.producer.node == kAbsent ? kAbsent : candidates.produced(uses.producer);
+    for (const ChoicesId held : candidates.held[tensor]) add(std::exchange(last, held), held);
+    for (const Socket reader : uses.readers) add(last, candidates.needed(reader));
+  }
+  return pairs;
 }
 
 }  // namespace shardwright

@@ -6,6 +6,7 @@
 // and that may be worth keeping smaller than it is used: a weight's cast, or the input of a product.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "core/strategy/enumerate.h"
@@ -58,5 +59,13 @@ enum class Pinning : std::uint8_t {
 };
 
 Candidates find_candidates(const Task& task, const SearchSpace& space, Pinning pinning = Pinning::strict);
+
+// All that pins of whole axes could add to those. A pin may have a split that only leaves ranks idle, and it gives its
+// tensor a layout to pass through and to wait in. So here every tensor has one, and every split is tried. None if the
+// graph or the mesh is too large for that.
+std::optional<Candidates> thorough_candidates(const Task& task, SearchSpace space, Pinning pinning = Pinning::strict);
+
+// How many entries the distinct tables of moves have.
+std::size_t move_pairs(const Task& task, const Candidates& candidates);
 
 }  // namespace shardwright

@@ -54,10 +54,15 @@ std::optional<Choices> choices_of(const Task& task, const Assignment& assignment
   }
   for (TensorId tensor{}; tensor < formulation.held.size(); ++tensor) {
     const auto& variables = formulation.held[tensor];
-    if (variables.empty() != assignment.held[tensor].empty()) return std::nullopt;
+    auto layouts_held = assignment.held[tensor];
+    const Socket producer = task.uses[tensor].producer;
+    if (layouts_held.empty() && !variables.empty() && !task.load && producer.node != kAbsent)
+      layouts_held.push_back(produced_layout(task, assignment, producer));
+    if (variables.empty() != layouts_held.empty()) return std::nullopt;
+    if (variables.size() == 1 && layouts_held.front() != layouts_held.back()) return std::nullopt;
     for (std::size_t i = 0; i < variables.size(); ++i) {
-      const std::size_t own = i == 0 ? 0 : assignment.held[tensor].size() - 1;
-      choose(variables[i], assignment.held[tensor][own], [&](std::int32_t choice) {
+      const std::size_t own = i == 0 ? 0 : layouts_held.size() - 1;
+      choose(variables[i], layouts_held[own], [&](std::int32_t choice) {
         return !task.load || !task.load->has_gradient(tensor) ||
                layouts.chosen(candidates.gradients[tensor][i], choice) == assignment.gradients[tensor][own];
       });

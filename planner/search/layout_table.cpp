@@ -24,9 +24,13 @@ ChoicesId LayoutTable::add(const TensorType& type, std::span<const Layout> layou
 
 LayoutId LayoutTable::intern(std::int32_t type, const Layout& layout) {
   Type& own = types_[type];
-  const LayoutId id = own.ids.try_emplace(layout, static_cast<LayoutId>(own.layouts.size())).first->second;
-  if (id == own.layouts.size()) own.layouts.push_back(layout);
-  return id;
+  auto& ids = own.ids[absl::HashOf(layout)];
+  for (const LayoutId id : ids) {
+    if (own.layouts[id] == layout) return id;
+  }
+  ids.push_back(static_cast<LayoutId>(own.layouts.size()));
+  own.layouts.push_back(layout);
+  return ids.back();
 }
 
 ChoicesId LayoutTable::add(LayoutChoices choices) {

@@ -29,6 +29,7 @@ struct LayoutChoices {
 class LayoutTable {
  public:
   explicit LayoutTable(const Machine& machine) : machine_(&machine) {}
+  virtual ~LayoutTable() = default;
 
   ChoicesId add(const TensorType& type, std::span<const Layout> layouts);
   ChoicesId add(LayoutChoices choices);
@@ -44,9 +45,9 @@ class LayoutTable {
   }
   const TensorType& type(std::int32_t id) const { return types_[id].type; }
   // Of the largest shard.
-  std::int64_t bytes(std::int32_t type, LayoutId id) const;
+  virtual std::int64_t bytes(std::int32_t type, LayoutId id) const;
   // The time of a move, with a little added for each byte, so that at equal times fewer bytes win.
-  double move_seconds(std::int32_t type, LayoutId from, LayoutId to);
+  virtual double move_seconds(std::int32_t type, LayoutId from, LayoutId to);
 
   // That addition is at most this part of any time.
   static constexpr double kTieBreak = 1e-7;
@@ -56,7 +57,7 @@ class LayoutTable {
   struct Type {
     TensorType type;
     ById<LayoutId, Layout> layouts;
-    absl::flat_hash_map<Layout, LayoutId> ids;
+    absl::flat_hash_map<std::size_t, absl::InlinedVector<LayoutId, 2>> ids;  // By hash, since a layout is large.
     std::vector<std::vector<double>> seconds;  // By source, then target. Negative until asked for.
   };
 

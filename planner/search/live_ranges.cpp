@@ -31,13 +31,15 @@ std::vector<LiveRange> live_ranges_of(const BoundGraph& bound, const ById<Tensor
     std::int64_t reread = 0;
     for (const Socket reader : own.readers)
       reread = std::max(reread, spans.rereads_until(reader.node, born == kAbsent ? kTopLevel : body_at(bound, born)));
-    if (own.is_output) {
-      add(named, born + 1, moments);
-    } else if (reread > 0 && reread > own.readers.back().node) {
-      add(is_held[tensor] ? held : produced, born + 1, reread);
+    // It goes on to a second layout only at its first reader, unless a loop has that move before it.
+    const std::int64_t shared = is_held[tensor] && reread == 0 && !own.readers.empty() ? own.readers[0].node : born + 1;
+    add(named, born + 1, own.is_output ? moments : shared);
+    if (own.is_output) continue;
+    if (reread > 0 && reread > own.readers.back().node) {
+      add(is_held[tensor] ? held : produced, shared, reread);
     } else if (!own.readers.empty()) {
       const Socket reader = own.readers.back();
-      add(is_held[tensor] ? held : produced, born + 1, reader.node);
+      add(is_held[tensor] ? held : produced, shared, reader.node);
       add(needed, reader.node, spans.holds_until(reader.node), reader);
     }
   }

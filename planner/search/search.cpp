@@ -1,11 +1,15 @@
 #include "planner/search/search.h"
 
 #include <chrono>
+#include <limits>
+#include <numeric>
 
 #include "core/support/text.h"
 #include "planner/lower/links.h"
 #include "planner/search/formulation.h"
 #include "planner/search/live_ranges.h"
+#include "planner/search/sketches.h"
+#include "planner/search/sweep.h"
 #include "planner/step/lower_step.h"
 #include "planner/step/verify.h"
 
@@ -13,6 +17,24 @@ namespace shardwright {
 namespace {
 
 constexpr int kMostRepairs = 12;
+// A plan this close to its bound is good enough, as it is for the solver.
+constexpr double kSettledGap = 0.003;
+// A bound from sketches is never that close.
+constexpr double kSketchedGap = 0.02;
+constexpr std::size_t kMostVariablesSwept = 1000;
+
+std::int64_t peak_of(const SearchResult& found) { return found.estimate.memory.peak_bytes; }
+
+// Drops the held layouts that a tensor has anyway, as far as the `usual` assignment does without them.
+void drop_idle_layouts(const Task& task, Assignment& assignment, const Assignment& usual) {
+  for (TensorId tensor{}; tensor < assignment.held.size(); ++tensor) {
+    auto& held = assignment.held[tensor];
+    if (held.size() == 2 && usual.held[tensor].size() < 2 && held[0] == held[1]) held.pop_back();
+    if (held.size() == 1 && usual.held[tensor].empty() &&
+        held[0] == produced_layout(task, assignment, task.uses[tensor].producer))
+      held.clear();
+  }
+}
 
 class Search {
  public:
@@ -22,38 +44,135 @@ class Search {
   SearchResult run() && {
     // Most limits do not bind, and the problem without one is smaller.
     formulation_ = formulate(task_, candidates_, Counted::nothing);
-    SearchResult best = attempt();
-    if (peak_of(best) <= memory_) return best;
+    best_ = attempt();
+    if (fits(best_)) return std::move(best_);
 
-    formulation_ = formulate(task_, candidates_, Counted::all);
-    formulation_.problem.limit = memory_;
-    double lower_bound = best.lower_bound_seconds;
+    formulate_with_limit();
+    std::vector<Choices> tried(formulation_.problem.variables.size());
     for (int repairs = 0; repairs <= kMostRepairs; ++repairs) {
       SearchResult found = attempt();
-      if (repairs == 0) lower_bound = std::max(lower_bound, found.lower_bound_seconds);
-      const bool is_last = peak_of(found) <= memory_ || (repairs == 0 && solution_.peak > memory_);
+      for (std::size_t variable = 0; variable < tried.size(); ++variable) {
+        if (std::ranges::count(tried[variable], solution_.choices[variable]) == 0)
+          tried[variable].push_back(solution_.choices[variable]);
+      }
+      if (repairs == 0) raise_bound(found);
+      const bool is_last = fits(found) || (repairs == 0 && solution_.peak > memory_);
       if (!is_last) tighten(found.estimate.memory, repairs);
-      if (peak_of(found) < peak_of(best)) best = std::move(found);
+      offer(std::move(found));
       if (is_last) break;
     }
-    best.lower_bound_seconds = std::min(lower_bound, best.estimate.seconds());
-    return best;
+    // A repair overshoots, since it blames one choice for what several make. So the plans met on the way are crossed.
+    sweep_among(formulation_, tried);
+    return std::move(*this).result();
+  }
+
+  SearchResult improve(SearchResult known) && {
+    const Assignment usual = known.assignment;
+    best_ = std::move(known);
+    formulation_ = formulate(task_, candidates_, Counted::nothing);
+    SearchResult fastest = attempt();
+    const bool binds = !fits(fastest);
+    best_.lower_bound_seconds = fastest.lower_bound_seconds;
+    if (!is_settled()) offer(std::move(fastest));
+    const Formulation plain = std::move(formulation_);
+    if (binds && !is_settled()) {
+      formulate_with_limit();
+      SearchResult found = attempt();
+      raise_bound(found);
+      if (!is_settled()) offer(std::move(found));
+    }
+    std::vector<Choices> all;
+    for (const solver::Variable& variable : plain.problem.variables) {
+      Choices& own = all.emplace_back(plain.problem.tables[variable.costs].size());
+      std::iota(own.begin(), own.end(), 0);
+    }
+    sweep_among(plain, all);
+    drop_idle_layouts(task_, best_.assignment, usual);
+    return std::move(*this).result();
+  }
+
+  // For a wide mesh.
+  SearchResult run_by_sketches() && {
+    Shortlist list(candidates_);
+    const double bound = shortlist_by_sketches(list);
+    const auto among_list = [&] {
+      return Search(task_, list.select(task_, candidates_), memory_, share_of_time()).run();
+    };
+    best_ = among_list();
+    if (!fits(best_) || best_.estimate.seconds() > (1 + kSketchedGap) * bound) {
+      list.add_two_axis_strategies(candidates_, task_.machine.mesh());
+      offer(among_list());
+    }
+    best_.lower_bound_seconds = bound;
+    return std::move(*this).result();
   }
 
  private:
-  static std::int64_t peak_of(const SearchResult& found) { return found.estimate.memory.peak_bytes; }
+  bool fits(const SearchResult& found) const { return peak_of(found) <= memory_; }
+  double enough_seconds() const { return (1 + kSettledGap) * best_.lower_bound_seconds; }
+  bool is_settled() const { return fits(best_) && best_.estimate.seconds() <= enough_seconds(); }
+
+  void raise_bound(const SearchResult& found) {
+    best_.lower_bound_seconds = std::max(best_.lower_bound_seconds, found.lower_bound_seconds);
+  }
+
+  // The bound stays.
+  void offer(SearchResult found) {
+    const bool is_better = fits(found) && fits(best_) ? found.estimate.seconds() < best_.estimate.seconds()
+                                                      : peak_of(found) < peak_of(best_);
+    found.lower_bound_seconds = best_.lower_bound_seconds;
+    if (is_better) best_ = std::move(found);
+  }
+
+  SearchResult result() && {
+    best_.lower_bound_seconds = std::min(best_.lower_bound_seconds, best_.estimate.seconds());
+    return std::move(best_);
+  }
+
+  void formulate_with_limit() {
+    formulation_ = formulate(task_, candidates_, Counted::all);
+    formulation_.problem.limit = memory_;
+  }
+
+  void sweep_among(const Formulation& formulation, const std::vector<Choices>& allowed) {
+    if (is_settled() || task_.graph.nesting || allowed.size() > kMostVariablesSwept) return;
+    const double to_beat = fits(best_) ? best_.estimate.seconds() : std::numeric_limits<double>::infinity();
+    if (auto found = sweep(task_, candidates_, formulation, allowed, {memory_, to_beat, enough_seconds()}))
+      offer(std::move(*found));
+  }
+
+  // Returns the bound.
+  double shortlist_by_sketches(Shortlist& list) const {
+    const Sketched sketched(task_, candidates_);
+    Formulation relaxed = formulate(task_, sketched.candidates(), Counted::all);
+    relaxed.problem.limit = memory_;
+    const solver::Solution solution = solve(relaxed.problem);
+    sketched.add_to(list, relaxed, solution.choices);
+    const double bound = relaxed.proved_seconds(solution.lower_bound);
+    task_.log.debug("by sketches, no plan is below {}", seconds_text(bound));
+    return bound;
+  }
+
+  // Half of what is left. The rest is for the solves that follow.
+  solver::Options share_of_time() const {
+    solver::Options options = options_;
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
+    if (options.seconds) options.seconds = std::max(*options.seconds - spent.count(), 0.0) / 2;
+    return options;
+  }
+
+  solver::Solution solve(const solver::Problem& problem) const {
+    std::size_t entries = 0;
+    for (const solver::Table& table : problem.tables) entries += table.size();
+    task_.log.debug("{} variables and {} edges share {} tables of {} entries", problem.variables.size(),
+                    problem.edges.size(), problem.tables.size(), entries);
+    solver::Solution solution = solver::solve(problem, share_of_time());
+    task_.log.debug("solved");
+    return solution;
+  }
 
   SearchResult attempt() {
-    const solver::Problem& problem = formulation_.problem;
-    task_.log.debug("{} variables and {} edges share {} tables", problem.variables.size(), problem.edges.size(),
-                    problem.tables.size());
-    solver::Options options = options_;
-    if (options.seconds) {
-      const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
-      options.seconds = std::max(*options.seconds - spent.count(), 0.0) / 2;  // The rest is for repairs.
-    }
-    solution_ = solver::solve(problem, options);
-    task_.log.debug("solved");
+    solution_ = solve(formulation_.problem);
     SearchResult found = realise(task_, formulation_.assignment(candidates_, solution_.choices));
     found.lower_bound_seconds = formulation_.proved_seconds(solution_.lower_bound);
     task_.log.debug("a plan of {} with a peak of {} bytes ({} by the solver's count); none is below {}",
@@ -102,6 +221,7 @@ class Search {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   Formulation formulation_;
   solver::Solution solution_;
+  SearchResult best_;
 };
 
 }  // namespace
@@ -121,7 +241,24 @@ SearchResult realise(const Task& task, Assignment assignment) {
 
 SearchResult search(const Task& task, const Candidates& candidates, std::int64_t memory,
                     const solver::Options& options) {
-  return Search(task, candidates, memory, options).run();
+  Search own(task, candidates, memory, options);
+  return is_wide(task, candidates) ? std::move(own).run_by_sketches() : std::move(own).run();
+}
+
+bool may_beat(const Task& task, const Candidates& candidates, double seconds) {
+  const auto bound_of = [&](const Candidates& some) {
+    const Formulation formulation = formulate(task, some, Counted::nothing);
+    const double bound = formulation.proved_seconds(solver::solve(formulation.problem).lower_bound);
+    task.log.debug("no plan is below {}, and one of {} is known", seconds_text(bound), seconds_text(seconds));
+    return bound;
+  };
+  return bound_of(Sketched(task, candidates).candidates()) < seconds &&
+         (is_wide(task, candidates) || bound_of(candidates) < seconds);
+}
+
+SearchResult search_thoroughly(const Task& task, const Candidates& thorough, SearchResult known, std::int64_t memory,
+                               const solver::Options& options) {
+  return Search(task, thorough, memory, options).improve(std::move(known));
 }
 
 }  // namespace shardwright

@@ -1,0 +1,95 @@
+"""The bound and the memory limit, held against other plans of the same model."""
+
+import itertools
+import math
+import random
+
+import pytest
+from harness import Refused, parse, shard
+from networks import cluster_file, perceptron, plan, saved
+
+UNLIMITED = 10**15
+SETTLED = 1.0031  # The search ends within 0.3% of its bound.
+
+
+def random_model(draw):
+    """A few nodes on small matrices, whose extents few axes divide. Returns it and its tensors' names."""
+    rows, columns = draw.choice([2, 3, 4, 6]), draw.choice([2, 4, 5])
+    names, lines = ["x"], []
+    for i in range(draw.randint(2, 4)):
+        first, second = names[-1], draw.choice(names)
+        call = draw.choice(
+            [f"MatMul({first}, w)", f"Add({first}, {second})", f"Softmax<axis = {i % 2}>({first})", f"Relu({first})"]
+        )
+        names.append(f"t{i}")
+        lines.append(f"{names[-1]} = {call}")
+    matrix, ones = f"float[{rows},{columns}]", ",".join("1" * columns**2)
+    weight = f"<float[{columns},{columns}] w = {{{ones}}}>"
+    return parse(f"g ({matrix} x) => ({matrix} {names[-1]}) {weight} {{ {' '.join(lines)} }}"), names
+
+
+def random_pin(draw, axes):
+    dims = [[], [], []]  # The last is for the axes left out.
+    for axis in draw.sample(axes, len(axes)):
+        draw.choices(dims, [2, 2, 1])[0].append(axis)
+    return f"[{', '.join('*'.join(dim) or '_' for dim in dims[:2])}]"
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_pin_beats_the_bound_and_more_memory_never_hurts(tmp_path, seed):
+    draw = random.Random(seed)
+    model, names = random_model(draw)
+    path, mesh = saved(model, tmp_path / "model.onnx"), draw.choice(["a=3", "a=6", "a=2,b=2", "a=2,b=3"])
+    link = {"bandwidth": draw.choice([1e5, 1e7]), "latency": draw.choice([0, 1e-5])}
+    cluster = cluster_file(
+        tmp_path, device={"flops": 1e6, "bandwidth": 1e6, "memory": UNLIMITED}, links={"default": link}
+    )
+
+    def ask(pins, memory):
+        words = [word for pin in pins for word in ("--pin", pin)]
+        try:
+            return pins, memory, plan(path, "--mesh", mesh, "--cluster", cluster, "--memory", memory, *words)
+        except Refused as refusal:
+            if "that fits" not in str(refusal):
+                raise
+            return pins, memory, {"seconds": math.inf, "lower_bound_seconds": math.inf, "peak_bytes": math.inf}
+
+    answers = [ask(set(), UNLIMITED)]
+    limits = [int(share * answers[0][2]["peak_bytes"]) for share in (0.95, 0.7)]
+    answers += [ask(set(), limit) for limit in limits]
+    for memory in (UNLIMITED, UNLIMITED, *limits):
+        answers.append(ask({f"{draw.choice(names)}={random_pin(draw, 'ab'[: mesh.count('=')])}"}, memory))
+    answers.append(ask(set(), min(summary["peak_bytes"] for _, _, summary in answers)))
+
+    for (pins, memory, own), (more_pins, _, other) in itertools.product(answers, repeat=2):
+        if pins <= more_pins and other["peak_bytes"] <= memory:
+            assert own["lower_bound_seconds"] <= 1.0001 * other["seconds"], (pins, memory, more_pins)
+            assert own["seconds"] <= SETTLED * other["seconds"], (pins, memory, more_pins)
+
+
+@pytest.mark.parametrize("mesh", ["a=6,b=6", "a=3,b=7", "a=12,b=12", "a=8,b=8"])
+def test_a_large_graph_nests_axes_that_leave_ranks_idle(tmp_path, mesh):
+    body = " ".join(f"x{i + 1} = Tanh(x{i})" for i in range(40))
+    model = saved(parse(f"g (float[32] x0) => (float[32] x40) {{ {body} }}"), tmp_path / "model.onnx")
+    free, pinned = plan(model, "--mesh", mesh), plan(model, "--mesh", mesh, "--pin", "x0=[a*b]")
+    assert free["seconds"] <= SETTLED * pinned["seconds"]
+
+
+def test_a_wide_mesh_is_bounded_by_sketches(tmp_path):
+    body = """
+        h = MatMul(x, w)  heads = Reshape(h, split)  turned = Transpose<perm = [0, 2, 3, 1, 4]>(heads)
+        p = Softmax(turned)  y = Add(p, turned)"""
+    model = parse(f"""g (float[16,64,512] x, float[512,512] w) => (float[16,8,4,64,16] y)
+        <int64[5] split = {{16,64,8,4,16}}> {{ {body} }}""")
+    path, mesh = saved(model, tmp_path / "model.onnx"), ("--mesh", "a=2,b=2,c=2,d=2")
+    free = plan(path, *mesh, "--pin", "x=[_, _, a*b]")
+    assert free["lower_bound_seconds"] <= free["seconds"] <= 1.02 * free["lower_bound_seconds"]
+    assert (
+        free["lower_bound_seconds"] <= plan(path, *mesh, "--pin", "x=[_, _, a*b]", "--pin", "h=[d*c, b, a]")["seconds"]
+    )
+
+
+def test_a_plan_under_the_least_limit_runs_within_it(tmp_path):
+    model, options = perceptron(6, 5, 2), ("--cluster", cluster_file(tmp_path))
+    peak = shard(model, "a=2,b=3", {}, *options)["peak_bytes"]
+    assert shard(model, "a=2,b=3", {}, *options, "--memory", peak - 1)["measured"]["peak_bytes"] < peak
