@@ -72,17 +72,27 @@ Json with_texts(Json value, std::string (&change)(std::string)) {
   return renamed;
 }
 
+// Apart from the parser, whose callback takes time in the square of a list's length.
+void check_depth(std::string_view text) {
+  int depth = 0;
+  bool is_quoted = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '\\') ++at;
+    if (letter == '"') is_quoted = !is_quoted;
+    if (is_quoted) continue;
+    if (letter == ']' || letter == '}') --depth;
+    if ((letter == '[' || letter == '{') && ++depth > kMaxNesting)
+      refuse("the JSON is nested above the limit of {}", kMaxNesting);
+  }
+}
+
 }  // namespace
 
 Json parse_json(std::string_view text) {
-  const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > kMaxNesting) refuse("the JSON is nested above the limit of {}", kMaxNesting);
-    return true;
-  };
+  check_depth(text);
   try {
-    // The callback is slow, and a text with few brackets does not need it.
-    const bool shallow = std::ranges::count(text, '[') + std::ranges::count(text, '{') <= kMaxNesting;
-    Json value = shallow ? Json::parse(text) : Json::parse(text, limit_depth);
+    Json value = Json::parse(text);
     return may_escape_stray_bytes(text) ? with_texts(std::move(value), with_stray_bytes_restored) : std::move(value);
   } catch (const Json::exception& error) {
     const std::string_view why = error.what();

@@ -175,7 +175,8 @@ class Parser {
       Expression right = binary(kComparisonLevel + 1);
       const bool goes_on = std::ranges::count(symbols, peek()) > 0;
       // A middle operand is copied, so chains nested in one would double at each depth.
-      if (goes_on && (copied_ += count_of(right)) > kLongestExpression) refuse("its comparisons are nested too deeply");
+      if (goes_on) copied_ += count_of(right);
+      if (copied_ > kLongestExpression) refuse("its comparisons are nested too deeply");
       Expression middle = goes_on ? right : Expression();
       Expression link = applied(symbol, list_of(std::exchange(left, std::move(middle)), std::move(right)));
       all = all ? applied("and", list_of(std::move(*all), std::move(link))) : std::move(link);
