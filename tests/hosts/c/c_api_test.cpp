@@ -173,7 +173,7 @@ TEST_F(CApi, BadArgumentsAreErrors) {
               HasSubstr("out_of_memory"));
   ASSERT_EQ(outcome(sw_plan_new(engine, graph, kRequest, nullptr, nullptr, &plan)), "");
   EXPECT_THAT(outcome(sw_plan_program(plan, 4, &text)), HasSubstr("no rank 4"));
-  EXPECT_THAT(outcome(sw_plan_emit(plan, "unused")), HasSubstr("ONNX"));
+  EXPECT_THAT(outcome(sw_plan_emit(plan, "unused")), HasSubstr("model file"));
 }
 
 TEST_F(CApi, ARefusedQueryIsAnAnswer) {
