@@ -10,6 +10,7 @@
 #include "hosts/onnx/body_writer.h"
 #include "hosts/onnx/control.h"
 #include "hosts/onnx/encoding.h"
+#include "hosts/onnx/guards.h"
 #include "hosts/onnx/idle.h"
 #include "hosts/onnx/operators.h"
 #include "hosts/onnx/seeds.h"
@@ -59,6 +60,7 @@ class Translator {
       std::visit([&](const auto& operation) { add(operation, instruction); }, instruction.operation);
     }
     for (const ValueId id : program_.outputs) declare_port(id, *graph_.add_output());
+    put_guards_last(graph_, guards_, kCollectiveDomain);
     return std::move(weights_);
   }
 
@@ -359,6 +361,7 @@ class Translator {
     const Value index = operators_.cast(operators_.apply(Function::logical_not, x), DType::int64);
     Value result = operators_.take(builder_.integers({0}), index, 0);
     if (claim_name(body(), require.message)) last_node().set_name(require.message);
+    guards_.insert(result.name);
     return result;
   }
   Value compute(const primitive::Slice& slice, const Values& x, const TensorType& result) {
@@ -403,6 +406,7 @@ class Translator {
   std::vector<const Literal*> literals_;  // Of the whole tensor, if they are known.
   std::vector<bool> declared_;            // As an input or output.
   std::map<const proto::Graph*, NameSet> node_names_;
+  NameSet guards_;  // Their results.
   std::vector<WeightSlice> weights_;
 };
 

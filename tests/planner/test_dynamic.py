@@ -377,3 +377,16 @@ def test_a_convolutional_net_at_any_batch_and_size(opset):
     runs = [dict(zip(("batch", "height", "width"), run, strict=True)) for run in [(4, 4, 4), (1, 9, 2), (3, 1, 1)]]
     summary = serve(model, "tp=2", {"wide": "[tp, _, _, _]", "y": "[_, _]"}, runs)
     assert (summary["collectives"], summary["warnings"]) in [({kind: 1}, []) for kind in ("AllReduce", "AllGather")]
+
+
+def test_a_guard_fails_before_the_kernel_that_relies_on_it():
+    model = """
+    g (float[2, a] x) => (float[2, 1, n] y)
+    <int64[1] last = {-1}, int64[1] end = {9223372036854775807}, int64[2] front = {2, 1}> {
+        t = Slice(x, last, end, last)
+        size = Shape<start = 1>(t)
+        shape = Concat<axis = 0>(front, size)
+        y = Reshape<allowzero = 1>(t, shape)
+    }"""
+    with pytest.raises(KERNEL_ERRORS, match="the plan needs a != 0"):
+        serve(model, "tp=2", {}, [{"a": 3}, {"a": 0}])
