@@ -65,10 +65,10 @@ def test_a_choice_of_the_search_is_priced_and_a_split_tensor_is_not_listed(tmp_p
 
 
 def test_python_plans_inside_a_files_bodies_only_on_request_and_names_the_subgraph(tmp_path):
-    branch = "{0}_branch = {0} () => (float[1,256] {0}_y) {{ {0}_y = MatMul(x, w) }}"
+    branch = "{0}_branch = {0} () => (float[1,256] {0}_y) {{ {0}_h = MatMul(x, w) {0}_y = MatMul({0}_h, w) }}"
     condition = "m = ReduceMax<keepdims = 0>(x) c = Cast<to = 9>(m)"
     model = product(tmp_path, f"{condition} y = If(c) <{branch.format('then')}, {branch.format('else')}>")
     released, asked = (package.plan(model, "tp=2", **keys) for keys in ({}, {"bodies": True}))
     assert released.program(0)["instructions"]
     assert re.search("'w' .* since the subgraph of onnx.If .* ask for 'bodies'", released.summary["warnings"][-1])
-    assert asked.summary["weight_bytes"] < 0.6 * released.summary["weight_bytes"]
+    assert asked.summary["warnings"] == [] and "then_h" in asked.tensors

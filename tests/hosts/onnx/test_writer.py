@@ -149,6 +149,7 @@ def test_the_manifest_and_equal_bytes_each_time(small, tmp_path):
     manifest = json.loads((tmp_path / "one/manifest.json").read_text())
     assert list(manifest.pop("mesh").items()) == [("z", 2), ("a", 1)]
     assert manifest == {
+        "axes": ["z", "a"],
         "format": "shardwright.programs",
         "version": 1,
         "programs": ["rank0.onnx", "rank1.onnx"],
