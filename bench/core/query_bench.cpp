@@ -23,7 +23,9 @@ std::string query_line(const benchmark::State& state) {
 
 const Cluster kCluster{.device = {312e12, 2e12, 80e9}, .link = {25e9, 10e-6}};
 // A move then has more ways to go, and the bound on its time is looser.
-const Cluster kHosts{.device = kCluster.device, .link = kCluster.link, .host_devices = 4, .host_link = {300e9, 3e-6}};
+Cluster in_hosts() {
+  return {.device = kCluster.device, .link = kCluster.link, .host_devices = 4, .host_link = {300e9, 3e-6}};
+}
 
 // From the operator's name, its operands' types and their layouts, to the layouts that it needs and gives.
 void propagate(benchmark::State& state, const Cluster& cluster) {
@@ -42,7 +44,7 @@ void propagate(benchmark::State& state, const Cluster& cluster) {
   }
 }
 BENCHMARK_CAPTURE(propagate, equal_links, kCluster)->DenseRange(0, kQueries - 1);
-BENCHMARK_CAPTURE(propagate, unequal_links, kHosts)->DenseRange(0, kQueries - 1);
+BENCHMARK_CAPTURE(propagate, unequal_links, in_hosts())->DenseRange(0, kQueries - 1);
 
 void through_json(benchmark::State& state) {
   const Registry registry(Sources::built_in(SHARDWRIGHT_BUILD_DIR), {});

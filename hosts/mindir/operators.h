@@ -40,7 +40,7 @@ class Operators {
   Term cast(const Term& x, DType dtype);
   Term move_dimension(const Term& x, int from, int to);
   Term collective(const std::string& op, Attributes attributes, const Shape& ranks, Terms inputs, const Shape& result);
-  Term exchange(const primitive::Collective& collective, const Shape& ranks, const Term& x, const Shape& result);
+  Term exchange(const primitive::Collective& wanted, const Shape& ranks, const Term& x, const Shape& result);
 
   GraphBuilder& builder_;
   std::optional<Term> last_collective_;

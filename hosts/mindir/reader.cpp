@@ -114,8 +114,8 @@ class GraphReader {
     at_place([&] { return "tensor " + in_quotes(own_name(name)); }, work);
   }
 
-  void define(const std::string& name, Value value) {
-    if (!values_.try_emplace(name, std::move(value)).second) refuse("{} is defined twice", in_quotes(name));
+  void define(const std::string& name, const Value& value) {
+    if (!values_.try_emplace(name, value).second) refuse("{} is defined twice", in_quotes(name));
   }
 
   const Value& named(const std::string& name) const {
