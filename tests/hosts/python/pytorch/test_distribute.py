@@ -38,6 +38,28 @@ def collectives_in(work):
     return [each.name for each in profiler.events() if each.name.startswith("c10d::")]
 
 
+class Regressor(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.down = nn.Linear(6, 10), nn.Linear(10, 4)
+
+    def forward(self, x, y):
+        return {"loss": (self.down(self.up(x).tanh()) - y).square().sum()}
+
+
+def test_a_mesh_stays_as_it_was_given_though_the_plan_on_it_is_a_recipe():
+    module, batches = Regressor(), [{"x": torch.randn(rows, 6), "y": torch.randn(rows, 4)} for rows in (8, 4)]
+
+    def work():
+        mesh = init_device_mesh("cpu", (2,), mesh_dim_names=("dp",))
+        model, plain = pair(module, batches[0], mesh=mesh)
+        assert model.plan.recipe["tp"] == 2
+        for batch in batches:
+            check_step(model, plain, batch)
+
+    on_two_ranks(work)
+
+
 def test_recipes_on_four_ranks_train_as_one_process():
     def work():
         for recipe in (

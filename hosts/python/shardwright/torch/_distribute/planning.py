@@ -34,6 +34,11 @@ def microbatches_of(plan: Plan) -> int:
     return int(plan.summary.get("training", {}).get("microbatches", 1))
 
 
+def is_on_recipes_mesh(plan: Plan) -> bool:
+    """A free search may find a recipe that uses an axis named `dp` as `tp`. Asking for it would give another mesh."""
+    return all(plan.mesh.get(key, 1) == (plan.recipe or {}).get(key, 1) for key in ("cp", "tp"))
+
+
 @dataclasses.dataclass(frozen=True)
 class Planner:
     """`mesh` is None until the first plan has chosen it. It is one stage's, and `stages` has each weight's readers."""
@@ -50,7 +55,7 @@ class Planner:
     def settled_by(self, plan: Plan) -> "Planner":
         pins = {name: each.layout for name, each in plan.tensors.items() if each.role == "parameter"}
         recipe, stages = None, readers_of(plan) if depth_of(plan) > 1 else None
-        if plan.recipe:
+        if plan.recipe and not self.mesh and is_on_recipes_mesh(plan):
             keys = LAYOUT_KEYS + (() if stages is None else STAGE_KEYS)
             recipe = (self.recipe or {}) | {key: plan.recipe[key] for key in keys if key in plan.recipe}
         return dataclasses.replace(self, mesh=plan.mesh, recipe=recipe, pins=pins, is_settled=True, stages=stages)

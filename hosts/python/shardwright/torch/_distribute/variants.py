@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from shardwright._errors import Refusal
 from shardwright.torch._distribute.autograd import Passes, differentiated
 from shardwright.torch._distribute.executables import Context, Forward, ForwardAndBackward, Target, Tensors
 from shardwright.torch._distribute.graphs import results_in, trained_by
@@ -35,6 +36,9 @@ class Placement(NamedTuple):
 
     def layouts(self, model: Model, plan: Plan, whole: frozenset[str], axes: list[str] | None = None) -> dict[str, str]:
         """Inputs and outputs have their rows split on `axes`, by default all, but for those that are `whole`."""
+        planned, held = ([each for each in mesh.items() if each[1] > 1] for mesh in (plan.mesh, self.mesh))
+        if planned != held:
+            raise Refusal(f"this call's plan has the mesh {plan.mesh}, and the weights {self.mesh}", "internal")
         layouts = {name: rows_layout(len(each.shape)) for name, each in plan.tensors.items() if each.role != "computed"}
         layouts |= self.weights
         for name, each in results_in([*model.inputs.values(), *model.outputs]).items():
