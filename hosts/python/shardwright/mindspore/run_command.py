@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from shardwright._arguments import Parser
-from shardwright._arrays import Arrays, read_arrays, write_arrays
+from shardwright._arrays import Arrays, write_arrays
 from shardwright._errors import Refusal
-from shardwright._files import check_writable
 from shardwright._layouts import Shard, mesh_in, shard
 from shardwright._native import Json
+from shardwright._run_options import add_run_options, checked_inputs
 from shardwright.mindspore._collectives import REDUCTIONS, Array
 from shardwright.mindspore._launch import run_ranks
 
@@ -100,11 +100,7 @@ def run(options: argparse.Namespace) -> int:
         raise Refusal(f"{options.folder}/manifest.json is not a manifest of version {VERSIONS[-1]} or earlier")
     if importlib.util.find_spec("mindspore") is None:
         raise ModuleNotFoundError(name="mindspore")
-    inputs = read_arrays(options.inputs, manifest["inputs"]) if options.inputs else {}
-    if options.outputs:
-        check_writable(options.outputs)
-    if options.check and not options.check.is_file():
-        raise Refusal(f"{options.check} is not a file")
+    inputs = checked_inputs(options, lambda: manifest["inputs"])
 
     outputs = run_folder(options.folder, manifest, inputs)
     verdicts = {}
@@ -136,10 +132,7 @@ def main(words: list[str]) -> int:
         "Run emitted MindIR programs on this machine's CPU, one process a rank, under msrun.",
         "programs --inputs in.npz --outputs out.npz --check model.mindir",
     )
-    parser.add_argument("folder", type=Path, metavar="DIR", help="as written by plan --emit")
-    parser.add_argument("--inputs", type=Path, metavar="IN.npz", help="the whole inputs, by name")
-    parser.add_argument("--outputs", type=Path, metavar="OUT.npz", help="write the whole outputs here")
-    parser.add_argument("--check", type=Path, metavar="MODEL", help="compare them with this whole model's")
+    add_run_options(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON value")
     for name in ("--rules", "--plugins"):  # Every command takes them, though programs need no rules.
         parser.add_argument(name, action="append", help=argparse.SUPPRESS)

@@ -7,9 +7,9 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from shardwright._arrays import read_arrays, write_arrays
+from shardwright._arrays import write_arrays
 from shardwright._errors import Refusal
-from shardwright._files import check_writable
+from shardwright._run_options import add_run_options, checked_inputs
 from shardwright.runtime.check import QUANTISED, Verdict, compare, quantises_activations, whole_outputs
 from shardwright.runtime.command_line import lead, parser_for
 from shardwright.runtime.devices import FULL_PRECISION, provider_named
@@ -18,11 +18,7 @@ from shardwright.runtime.session import Session
 
 
 def run(options: argparse.Namespace) -> int:
-    inputs = read_arrays(options.inputs, read_manifest(options.folder).inputs) if options.inputs else {}
-    if options.outputs:
-        check_writable(options.outputs)
-    if options.check and not options.check.is_file():
-        raise Refusal(f"{options.check} is not a file")
+    inputs = checked_inputs(options, lambda: read_manifest(options.folder).inputs)
     if options.tolerance is not None and not (options.check and 0 <= options.tolerance < math.inf):
         raise Refusal(f"--tolerance is {options.tolerance}; it goes with --check, and is a number of at least 0")
 
@@ -72,10 +68,7 @@ def main(words: list[str]) -> int:
         "Run emitted programs, one process a rank: on this machine, or under mpirun or srun.",
         "programs --inputs in.npz --outputs out.npz --check model.onnx",
     )
-    parser.add_argument("folder", type=Path, metavar="DIR", help="as written by plan --emit")
-    parser.add_argument("--inputs", type=Path, metavar="IN.npz", help="the whole inputs, by name")
-    parser.add_argument("--outputs", type=Path, metavar="OUT.npz", help="write the whole outputs here")
-    parser.add_argument("--check", type=Path, metavar="MODEL", help="compare them with this whole model's")
+    add_run_options(parser)
     parser.add_argument("--tolerance", type=float, metavar="X", help="of --check; by default 1e-4 for float32")
     parser.add_argument("--profile", action="store_true", help="print predicted beside measured times")
     parser.add_argument("--kernels", type=Path, action="append", default=[], metavar="LIB", help="custom operators")
