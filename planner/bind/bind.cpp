@@ -1,58 +1,47 @@
 #include "planner/bind/bind.h"
 
-#include <ranges>
+#include <algorithm>
+#include <map>
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/strings/str_join.h>
 
-#include "core/rules/scope.h"
-#include "core/steps/emit_call.h"
 #include "core/support/limits.h"
 #include "core/support/refusal.h"
 #include "core/support/text.h"
+#include "planner/bind/constant_folder.h"
+#include "planner/bind/declared_types.h"
+#include "planner/bind/node_rules.h"
 #include "planner/control/boundary_binder.h"
 #include "planner/control/control_rule.h"
 #include "planner/dynamic/binder.h"
 #include "planner/dynamic/trials.h"
 #include "planner/graph/order.h"
-#include "registry/registry.h"
 
 namespace shardwright {
 namespace {
 
-// Shape arithmetic is short. A longer chain is left to run.
-constexpr int kLongestFold = 256;
-
 bool is_static(const TensorMap& tensor) { return is_known(tensor.type.shape); }
-
-// Whether the call's value follows from its operands' types, as that of a Shape does.
-bool reads_only_types(const FactorMap& map) {
-  if (!map.value) return false;
-  bool has_tensor = false;
-  for (const Scope::Argument& argument : map.scope->arguments) {
-    if (!argument.is_tensor || argument.count == 0) continue;
-    if (reads_contents(*map.value, argument.name)) return false;
-    has_tensor = true;
-  }
-  return has_tensor;
-}
 
 // What is being bound. Unlike a model, the body of a branch or a loop may have inputs of unknown extent, and its
 // integer outputs are folded, since a rule outside it may read them. In a body_at_any_length the shapes are only
 // typical, so nothing is folded from them.
 enum class GraphKind : std::uint8_t { model, body, body_at_any_length };
 
-// Visits the nodes in order of execution, so a node's inputs always have their types. Folding is on demand: a tensor is
-// evaluated when a rule asks for its contents, or at once if it follows from types alone.
+// Visits the nodes in order of execution, so a node's inputs always have their types.
 class GraphBinder {
  public:
   GraphBinder(const Graph& graph, const Registry& registry, const Symbols& symbols, GraphKind kind)
-      : graph_(graph), registry_(registry), symbols_(symbols), kind_(kind), producers_(graph.tensors.size(), kAbsent) {
+      : graph_(graph),
+        registry_(registry),
+        symbols_(symbols),
+        kind_(kind),
+        rules_(registry),
+        declared_types_(graph, symbols),
+        folder_(bound_, dynamic_, control_rules_, graph.tensors.size()) {
     bound_.graph = &graph;
     bound_.inputs = graph.inputs;
     bound_.outputs = graph.outputs;
     bound_.types.resize(graph.tensors.size());
-    unverified_source_.resize(graph.tensors.size(), kAbsent);
     bound_.folded.resize(graph.tensors.size());
     bound_.lengths = symbols.lengths();
     is_untyped_.resize(graph.tensors.size());
@@ -61,14 +50,14 @@ class GraphBinder {
   BoundGraph bind(BoundaryBinder* boundaries = nullptr) && {
     if (graph_.nodes.size() > kMaxNodes) refuse("{} nodes are above the limit of {}", graph_.nodes.size(), kMaxNodes);
     const std::vector<NodeId> order = execution_order(graph_);
-    type_sources();
+    declared_types_.type_sources(bound_, /*may_be_open=*/kind_ != GraphKind::model);
     if (symbols_.has_dynamic()) dynamic_.emplace(bound_, symbols_);
     for (const NodeId node : order) {
       at_place([&] { return describe(graph_, node); },
                [&] { boundaries && boundaries->visit(node) ? bind_boundary(node, *boundaries) : bind_node(node); });
     }
     for (const TensorId output : kind_ == GraphKind::model ? std::vector<TensorId>() : graph_.outputs) {
-      if (!is_float(bound_.types[output].dtype)) value_of(output);
+      if (!is_float(bound_.types[output].dtype)) folder_.value_of(output);
     }
     std::erase_if(bound_.nodes, [&](const BoundNode& node) {
       return std::ranges::all_of(node.outputs,
@@ -89,80 +78,6 @@ class GraphBinder {
 
   std::optional<TensorType> declared(TensorId id) const { return symbols_.declared(graph_.tensors[id]); }
 
-  void type_sources() {
-    for (TensorId id{}; id < graph_.tensors.size(); ++id) {
-      if (graph_.tensors[id].role != Role::computed)
-        at_place([&] { return "tensor " + in_quotes(bound_.name_of(id)); }, [&] { type_source(id); });
-    }
-  }
-
-  void type_source(TensorId id) {
-    const Tensor& tensor = graph_.tensors[id];
-    if (!tensor.type) refuse("the model does not give its shape");
-    const Shape& shape = (bound_.types[id] = *declared(id)).shape;
-    check_shape(shape);
-    if (kind_ != GraphKind::model) return;
-    if (const auto dim = std::ranges::find(shape, kUnknown) - shape.begin(); dim < shape.size())
-      refuse("the dimension {} has no value; give it one with --dim {}", in_quotes(symbol_of(tensor, dim)),
-             open_dims());
-  }
-
-  // "batch=N,seq=N"
-  std::string open_dims() const {
-    std::set<std::string> names;
-    for (const TensorId input : graph_.inputs) {
-      const Shape shape = declared(input).value_or(TensorType()).shape;
-      for (std::size_t dim = 0; dim < shape.size(); ++dim) {
-        if (shape[dim] == kUnknown) names.insert(symbol_of(graph_.tensors[input], dim) + "=N");
-      }
-    }
-    return absl::StrJoin(names, ",");
-  }
-
-  std::shared_ptr<const Literal> value_of(TensorId id, int depth = 0) {
-    if (graph_.tensors[id].is_stored()) return graph_.tensors[id].value;
-    // A node is tried once: its entry in producers_ is cleared.
-    if (const std::int32_t index = producers_[id]; !bound_.folded[id] && index != kAbsent && depth < kLongestFold) {
-      producers_[id] = kAbsent;
-      fold(index, /*reads_inputs=*/true, depth);
-    }
-    return bound_.folded[id];
-  }
-
-  void fold(std::size_t index, bool reads_inputs, int depth) {
-    const BoundNode& node = bound_.nodes[index];
-    const Binding& binding = bound_.binding_of(node);
-    if (graph_.nodes[node.node].control) {
-      fold_branch(bound_.nodes[index]);
-      return;
-    }
-    if (!binding.map.value || elements(binding.map.outputs[0].type.shape) > kMaxLiteralElements) return;
-    std::vector<const Literal*> inputs(node.inputs.size());
-    for (std::size_t i = 0; reads_inputs && i < inputs.size(); ++i) {
-      if (node.inputs[i] == kAbsent) continue;
-      inputs[i] = value_of(node.inputs[i], depth + 1).get();
-      if (!inputs[i]) return;
-    }
-    std::optional<std::vector<Literal>> values = dynamic_ && dynamic_->is_symbolic(node, reads_inputs)
-                                                     ? dynamic_->fold(node, reads_inputs, inputs)
-                                                     : call_value(binding.call, binding.map, inputs);
-    for (std::size_t i = 0; values && i < node.outputs.size(); ++i) {
-      if (node.outputs[i] != kAbsent)
-        bound_.folded[node.outputs[i]] = std::make_shared<const Literal>(std::move((*values)[i]));
-    }
-  }
-
-  // A branch whose condition is constant may have some constant outputs. Those are folded, and the node stays to
-  // compute the others.
-  void fold_branch(BoundNode& node) {
-    const Binding& binding = bound_.binding_of(node);
-    if (std::ranges::count(binding.map.inputs, Use::argument, &TensorMap::use) == 0) return;
-    const auto values = control_rules_.at(node.node).values(binding.call);
-    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i] != kAbsent && values[i]) bound_.folded[std::exchange(node.outputs[i], kAbsent)] = values[i];
-    }
-  }
-
   TensorType typical_type(TensorId id) const { return dynamic_ ? dynamic_->typical_type(id) : bound_.types[id]; }
 
   Call call_of(const Node& node, const Rule* rule) {
@@ -174,7 +89,7 @@ class GraphBinder {
     }
     const std::uint64_t read = rule ? rule->inputs_read(call) : 0;
     for (std::size_t i = 0; i < std::min<std::size_t>(node.inputs.size(), 64); ++i) {
-      if (call.inputs[i] && (read >> i & 1)) call.inputs[i]->value = value_of(node.inputs[i]);
+      if (call.inputs[i] && (read >> i & 1)) call.inputs[i]->value = folder_.value_of(node.inputs[i]);
       // Hide a value that depends on a dynamic length, or a branch would be decided by the typical length alone.
       if (call.inputs[i] && node.control && i != node.control->rounds && dynamic_ && dynamic_->varies(node.inputs[i]))
         call.inputs[i]->value = nullptr;
@@ -187,7 +102,8 @@ class GraphBinder {
     return static_cast<std::int32_t>(bound_.bindings.size() - 1);
   }
 
-  // A call that `is_guessed` may be refused only because its lengths are.
+  // If `is_guessed`, the call has guessed lengths for extents that depend on the data, so a refusal is not the model's
+  // fault.
   Answer ask(const Rule& rule, const Call& call, bool is_guessed) {
     auto& answers = answers_[&rule];
     if (const auto known = answers.find(call); known != answers.end()) return known->second;
@@ -264,7 +180,7 @@ class GraphBinder {
     for (int i = 0; i < call.output_count; ++i) {
       const TensorId output = node.outputs[i];
       std::optional<TensorType> type = whole_type(output, guess, i);
-      if (!guess && output != kAbsent) unverified_source_[output] = output;
+      if (!guess && output != kAbsent) declared_types_.take_on_trust(output);
       if (!type && output != kAbsent) type = untyped(id, node, output, why_not);
       map.outputs.push_back(type ? TensorMap::whole(*type) : TensorMap());
     }
@@ -282,10 +198,10 @@ class GraphBinder {
     const Node& node = graph_.nodes[id];
     if (std::ranges::count(node.outputs, kAbsent) == node.outputs.size()) return;
     if (!node.control) {
-      bind_node(id, node, rule_of(node));
+      bind_call(id, node, rules_.find(node));
       return;
     }
-    note_missing_rules(*node.control);
+    rules_.add_missing(*node.control, bound_.without_rule);
     Node explicit_node = node;
     explicit_node.inputs = all_inputs(node);
     explicit_node.implicit_inputs.clear();
@@ -297,47 +213,18 @@ class GraphBinder {
     const auto bind_body = [this, kind](const Graph& body) {
       return GraphBinder(body, registry_, Symbols(body, {}, {}), kind).bind();
     };
-    bind_node(id, explicit_node, &control_rules_.try_emplace(id, *node.control, bind_body).first->second);
+    bind_call(id, explicit_node, &control_rules_.try_emplace(id, *node.control, bind_body).first->second);
   }
 
   void bind_boundary(NodeId id, BoundaryBinder& boundaries) {
-    const auto fold_on_demand = [this](TensorId tensor) { return value_of(tensor); };
+    const auto fold_on_demand = [this](TensorId tensor) { return folder_.value_of(tensor); };
     const auto measuring = [this] { return dynamic_ || may_measure() ? &dynamic().graph() : nullptr; };
     Binding binding = boundaries.bind(id, {bound_, dynamic_ ? &dynamic_->graph() : nullptr, measuring, fold_on_demand});
     add_node(id, add_binding(binding.call, std::move(binding.map)));
   }
 
-  const Rule* rule_of(const Node& node) const {
-    const Registry::Entry* entry = registry_.find(node.op);
-    return node.rule ? node.rule.get() : entry ? entry->rule.get() : nullptr;
-  }
-
-  // A hint for an operator that has no rule, if one of the user's rules has a similar name and so may be misspelt.
-  std::string misspelling_hint(const std::string& op) {
-    const auto [hint, is_new] = hints_.try_emplace(op);
-    if (!is_new) return hint->second;
-    for (const auto& [name, entry] : registry_.entries()) {
-      if (!entry.built_in && hint->second.empty() &&
-          nearest_name(op.substr(op.rfind('.') + 1), {{name.substr(name.rfind('.') + 1)}}))
-        hint->second = fmt::format(" (the one at {} is for {})", entry.place(), name);
-    }
-    return hint->second;
-  }
-
-  void note_missing_rules(const Control& control) {
-    for (const Graph& body : control.bodies) {
-      for (const Node& node : body.nodes) {
-        if (node.control) {
-          note_missing_rules(*node.control);
-        } else if (!rule_of(node)) {
-          bound_.without_rule.insert(node.op);
-        }
-      }
-    }
-  }
-
   // The rule's answer if it holds at every length. Otherwise the node runs replicated.
-  Answer settled(NodeId id, const Node& node, const Rule& rule, const Call& call) {
+  Answer answer_at_any_length(NodeId id, const Node& node, const Rule& rule, const Call& call) {
     const bool is_guessed = dynamic_ && dynamic_->guesses_for(node, call);
     Answer answer = ask(rule, call, is_guessed);
     const FactorMap* map = answer.binding == kAbsent ? nullptr : &bound_.bindings[answer.binding]->map;
@@ -353,27 +240,26 @@ class GraphBinder {
         answer.why_not = "its rule does not take other values of the dynamic dimensions";
     }
     const std::optional<FactorMap> tried = map ? std::nullopt : tried_map(node, rule, call);
-    if (tried) dynamic();  // Whose guards check what the trials found.
+    if (tried) dynamic();  // The programs will check at run time what the trials found.
     return {bind_whole(id, node, call, tried ? &*tried : map, answer.why_not), answer.why_not};
   }
 
-  void bind_node(NodeId id, const Node& node, const Rule* rule) {
-    const bool is_blind = reads_untyped(node);
-    const Call call = call_of(node, is_blind ? nullptr : rule);
+  void bind_call(NodeId id, const Node& node, const Rule* rule) {
+    const bool lacks_types = reads_untyped(node);
+    const Call call = call_of(node, lacks_types ? nullptr : rule);
     Answer answer;
     if (!rule) {
       bound_.without_rule.insert(node.op);
-      answer.why_not = "it has no rule" + misspelling_hint(node.op);
+      answer.why_not = "it has no rule" + rules_.misspelling_hint(node.op);
     }
-    if (rule && !is_blind) {
-      answer = settled(id, node, *rule, call);
+    if (rule && !lacks_types) {
+      answer = answer_at_any_length(id, node, *rule, call);
     } else {
       answer.binding = bind_whole(id, node, call, nullptr, answer.why_not);
     }
     if (!answer.why_not.empty()) warn(fmt::format("{} runs whole on every rank: {}", node.op, answer.why_not), id);
     add_node(id, answer.binding);
-    if (answer.from_types && kind_ != GraphKind::body_at_any_length)
-      fold(bound_.nodes.size() - 1, /*reads_inputs=*/false, /*depth=*/0);
+    if (answer.from_types && kind_ != GraphKind::body_at_any_length) folder_.fold_from_types(bound_.nodes.size() - 1);
   }
 
   void add_node(NodeId id, std::int32_t binding) {
@@ -388,31 +274,12 @@ class GraphBinder {
       const TensorId output = added.outputs[i];
       if (output == kAbsent) continue;
       bound_.types[output] = map.outputs[i].type;
-      producers_[output] = static_cast<std::int32_t>(bound_.nodes.size() - 1);
-      for (const TensorId input : added.inputs) {
-        if (input != kAbsent && unverified_source_[output] == kAbsent)
-          unverified_source_[output] = unverified_source_[input];
-      }
-      compare_with_declared(id, output);
+      folder_.set_producer(output, bound_.nodes.size() - 1);
+      declared_types_.inherit_trust(added.inputs, output);
+      if (!graph_.tensors[output].type || (dynamic_ && dynamic_->is_guessed(output))) continue;
+      if (!declared_types_.check(bound_, output, typical_type(output)))
+        warn(fmt::format("the rule of {} gives another type than the model declares, and is followed", node.op), id);
     }
-  }
-
-  // Where a rule and the model disagree on an output's type, the rule wins, with a warning. But if the operands' types
-  // rest on the model's declarations, then the model contradicts itself, and is refused.
-  void compare_with_declared(NodeId id, TensorId output) {
-    const TensorId unverified = unverified_source_[output];
-    const std::optional<TensorType> stated = unverified == kAbsent ? graph_.tensors[output].type : declared(output);
-    if (!stated || (dynamic_ && dynamic_->is_guessed(output))) return;
-    const TensorType type = typical_type(output);
-    const auto agree = [](std::int64_t a, std::int64_t b) { return a == b || a == kUnknown || b == kUnknown; };
-    if (stated->dtype == type.dtype && std::ranges::equal(stated->shape, type.shape, agree)) return;
-    if (unverified != kAbsent) {
-      refuse("the model declares {} as {} and {} as {}, which makes the latter {}. Correct the model's shapes",
-             in_quotes(bound_.name_of(unverified)), to_text(bound_.types[unverified]),
-             in_quotes(bound_.name_of(output)), to_text(*stated), to_text(type));
-    }
-    warn(fmt::format("the rule of {} gives another type than the model declares, and is followed", graph_.nodes[id].op),
-         id);
   }
 
   const Graph& graph_;
@@ -421,16 +288,14 @@ class GraphBinder {
   GraphKind kind_;
   BoundGraph bound_;
   std::optional<DynamicBinder> dynamic_;
-  std::vector<std::int32_t> producers_;  // Indices into bound_.nodes.
-  // For each tensor, the output of an operator without a rule from whose declared type its own was inferred, or
-  // kAbsent.
-  std::vector<TensorId> unverified_source_;
+  std::map<NodeId, ControlRule> control_rules_;
+  NodeRules rules_;
+  DeclaredTypes declared_types_;
+  ConstantFolder folder_;
   // By tensor: whether neither a rule nor the model gives it a dtype and a rank. Its type is then opaque.
   std::vector<bool> is_untyped_;
   std::map<const Rule*, absl::flat_hash_map<Call, Answer>> answers_;
-  std::map<NodeId, ControlRule> control_rules_;
-  std::map<std::string, NodeId> warnings_;
-  std::map<std::string, std::string> hints_;
+  std::map<std::string, NodeId> warnings_;  // Each with the first node that it concerns.
 };
 
 }  // namespace
@@ -438,32 +303,6 @@ class GraphBinder {
 BoundGraph bind_graph(const Graph& graph, const Registry& registry, const Dims& dims,
                       const std::vector<std::string>& dynamic, const Dims& longest, BoundaryBinder* boundaries) {
   return GraphBinder(graph, registry, Symbols(graph, dims, dynamic, longest), GraphKind::model).bind(boundaries);
-}
-
-BoundGraph pruned(BoundGraph bound, const std::vector<TensorId>& kept) {
-  std::vector<bool> needed(bound.types.size());
-  for (const auto* roots : {&std::as_const(bound).outputs, &kept}) {
-    for (const TensorId tensor : *roots) needed[tensor] = true;
-  }
-  for (FormulaId id = 0; bound.dynamic && id < bound.dynamic->formulas.size(); ++id) {
-    if (const TensorId measured = bound.dynamic->formulas[id].tensor; measured != kAbsent) needed[measured] = true;
-  }
-  // A round may need what the round before gave, so a branch or a loop is kept entire.
-  for (std::int32_t position = 0; position < bound.nodes.size(); ++position) {
-    if (boundary_at(bound, position)) needed[bound.nodes[position].outputs[0]] = true;
-  }
-  std::vector<BoundNode> live;
-  for (BoundNode& node : std::views::reverse(bound.nodes)) {
-    if (std::ranges::none_of(node.outputs, [&](TensorId output) { return output != kAbsent && needed[output]; }))
-      continue;
-    for (const TensorId input : node.inputs) {
-      if (input != kAbsent) needed[input] = true;
-    }
-    live.push_back(std::move(node));
-  }
-  std::ranges::reverse(live);
-  bound.nodes = std::move(live);
-  return bound;
 }
 
 }  // namespace shardwright
