@@ -26,6 +26,16 @@ ValueIds idle_results(Builder& builder, const RankCall& rank_call) {
   return results;
 }
 
+bool gives_nothing(const RankCall& rank_call) {
+  bool has_results = false;
+  for (const TensorMap& output : rank_call.map.outputs) {
+    if (output.use == Use::absent) continue;
+    if (!is_known(output.type.shape) || elements(rank_call.local_shape(output)) > 0) return false;
+    has_results = true;
+  }
+  return has_results;
+}
+
 ValueId resampled(Builder& builder, ValueId value, const LocalCall::Resample& resample, std::int64_t length) {
   const auto& [output, dim, extent, indices, weights] = resample;
   const std::size_t taps = indices.size() / std::max<std::int64_t>(length, 1);
@@ -92,7 +102,7 @@ LocalCall RankCall::local_call() const {
 
 ValueIds emit_kernel(Builder& builder, const RankCall& rank_call, ValueIds operands,
                      const std::vector<std::pair<Slot, Attribute>>& overrides) {
-  if (rank_call.is_idle()) return idle_results(builder, rank_call);
+  if (rank_call.is_idle() || gives_nothing(rank_call)) return idle_results(builder, rank_call);
   LocalCall local = rank_call.local_call();
   local.replaced.insert(local.replaced.end(), overrides.begin(), overrides.end());
 

@@ -9,6 +9,20 @@
 #include "reshard/emit_move.h"
 
 namespace shardwright {
+namespace {
+
+constexpr std::uint64_t kAllOperands = ~std::uint64_t{0};
+
+// Operands past the 64th are taken to be read, and to survive.
+std::uint64_t bit_of(std::size_t operand) { return operand < 64 ? std::uint64_t{1} << operand : 0; }
+
+bool gives_something(const BoundGraph& bound, std::int32_t node) {
+  return std::ranges::any_of(bound.nodes[node].outputs, [&](TensorId output) {
+    return output != kAbsent && (!is_known(bound.types[output].shape) || elements(bound.types[output].shape) > 0);
+  });
+}
+
+}  // namespace
 
 // One turn on one rank. It follows lower() and instantiate().
 class MemoryCount::RankTurn {
@@ -64,15 +78,21 @@ class MemoryCount::RankTurn {
     if (!task_.graph.is_constant(own.tensor)) return bytes(own);
     return task_.graph.folded[own.tensor] && bytes(own) < bytes_of(layouts_.type(own.type)) ? bytes(own) : 0;
   }
-  bool is_unused(TensorId tensor) const { return task_.uses[tensor].readers.empty() && !task_.uses[tensor].is_output; }
+  bool is_unused(TensorId tensor) const {
+    return count_.last_reader_[tensor].node == kAbsent && !task_.uses[tensor].is_output;
+  }
 
-  // Returns whether it makes a value of its own.
+  // Nothing, if only tensors are counted.
   template <typename Make>
-  bool meet(const decltype(demands_)::key_type& key, const Make& make) {
-    if (detail_ == Detail::tensors) return true;
-    auto found = count_.demands_.find(key);
-    if (found == count_.demands_.end()) found = count_.demands_.emplace(key, make()).first;
-    const Demand& demand = found->second;
+  const Demand& demand(const decltype(demands_)::key_type& key, const Make& make) {
+    static const Demand kNothing;
+    if (detail_ == Detail::tensors) return kNothing;
+    const auto found = count_.demands_.find(key);
+    return (found == count_.demands_.end() ? count_.demands_.emplace(key, make()).first : found)->second;
+  }
+
+  void meet(const Demand& demand) {
+    if (detail_ == Detail::tensors) return;
     tally_.most_live_bytes = std::max(tally_.most_live_bytes, tally_.live_bytes + demand.rise);
     tally_.weight_bytes += demand.weight_bytes;
     for (const std::int32_t constant : demand.constants) {
@@ -81,13 +101,12 @@ class MemoryCount::RankTurn {
       tally_.constants.insert(place, constant);
       tally_.weight_bytes += count_.constant_bytes_[constant];
     }
-    return !demand.gives_operand;
   }
 
   void load(Shard own) {
     const TensorId tensor = own.tensor;
     if (const auto& folded = task_.graph.folded[tensor]) {
-      meet({Turn::Kind::load, rank_, tensor, own.layout, 0, 0}, [&] {
+      meet(demand({Turn::Kind::load, rank_, tensor, own.layout, 0, 0}, [&] {
         return count_.demand_of({}, [&](Builder& builder, const ValueIds&) {
           const Shape& shape = folded->type.shape;
           const ValueId part =
@@ -95,7 +114,7 @@ class MemoryCount::RankTurn {
                                 local_indices({}, shape, rank_));
           return ValueIds{builder.name(part, tensor)};
         });
-      });
+      }));
     } else if (task_.graph.is_constant(tensor)) {
       tally_.weight_bytes += bytes(own);
     } else if (!is_unused(tensor)) {
@@ -104,23 +123,39 @@ class MemoryCount::RankTurn {
     if (!is_unused(tensor)) tally_.live_bytes += live_bytes(own);
   }
 
+  // Of a move whose result nothing reads on this rank, only the collectives are left.
+  const Demand& demand_of_move(Shard from, Shard to, bool frees, bool is_read) {
+    const std::uint64_t dying = (frees ? 1 : 0) | (is_read ? 0 : 2);
+    return demand({Turn::Kind::share, rank_, from.type, from.layout, to.layout, dying}, [&] {
+      const TensorType& type = layouts_.type(from.type);
+      const Move steps = plan_move(type, layout_of(from), layout_of(to), task_.machine);
+      const Operand operand{local_type(from), from.tensor, frees};
+      return count_.demand_of({&operand, 1}, [&](Builder& builder, const ValueIds& operands) {
+        const ValueId result = emit_move(builder, operands[0], type.shape, layout_of(from), steps, rank_);
+        return is_read ? ValueIds{result} : ValueIds();
+      });
+    });
+  }
+
   // Returns whether it makes a copy. The operand, if it `dies`, then goes.
   bool move(Shard from, Shard to, bool dies) {
     if (from.layout == to.layout || (detail_ == Detail::tensors && bytes(from) == bytes(to))) return false;
     const std::int64_t freed = dies ? live_bytes(from) : 0;
-    const bool copies = meet({Turn::Kind::share, rank_, from.type, from.layout, to.layout, freed > 0}, [&] {
-      const TensorType& type = layouts_.type(from.type);
-      const Move steps = plan_move(type, layout_of(from), layout_of(to), task_.machine);
-      const Operand operand{local_type(from), from.tensor, freed > 0};
-      return count_.demand_of({&operand, 1}, [&](Builder& builder, const ValueIds& operands) {
-        return ValueIds{emit_move(builder, operands[0], type.shape, layout_of(from), steps, rank_)};
-      });
-    });
-    if (copies) tally_.live_bytes += bytes(to) - freed;
-    return copies;
+    const Demand& own = demand_of_move(from, to, freed > 0, true);
+    if (own.gives_operand) return false;
+    meet_and_free(own, freed);
+    tally_.live_bytes += bytes(to);
+    return true;
+  }
+
+  void meet_and_free(const Demand& move, std::int64_t operand_bytes) {
+    if (move.unread != 0) tally_.live_bytes -= operand_bytes;
+    meet(move);
+    if (move.unread == 0) tally_.live_bytes -= operand_bytes;
   }
 
   void share(TensorId tensor) {
+    if (is_unused(tensor)) return;
     const Shard from = held(tensor, 0), to = held(tensor, 1);
     const bool is_output = task_.uses[tensor].is_output;
     if (!move(from, to, !is_output) && is_output && from.layout != to.layout && detail_ == Detail::all)
@@ -134,30 +169,38 @@ class MemoryCount::RankTurn {
 
   // Whether nothing needs what its readers find, after this one.
   bool is_last(TensorId tensor, Socket reader) const {
-    const Uses& uses = task_.uses[tensor];
-    if (uses.readers.back().node != reader.node || uses.readers.back().index != reader.index) return false;
-    return !uses.is_output || as_readers_find(tensor).layout != held(tensor, 0).layout;
+    const Socket last = count_.last_reader_[tensor];
+    if (last.node != reader.node || last.index != reader.index) return false;
+    return !task_.uses[tensor].is_output || as_readers_find(tensor).layout != held(tensor, 0).layout;
   }
 
   void call(std::int32_t index) {
     const BoundNode& node = task_.graph.nodes[index];
     const NodeClass& own = count_.candidates_.of(index);
+    const std::uint64_t unread = demand_of_call(index, kAllOperands).unread;
     absl::InlinedVector<TensorId, 4> borrowed;  // Read as they are, so that no move may free them.
-    std::uint64_t dying = 0;
+    std::uint64_t surviving = 0;
     std::int64_t change = 0;
-    for (int i = 0; i < node.inputs.size(); ++i) {
+    for (int i = 0, operand = 0; i < node.inputs.size(); ++i) {
       const TensorId tensor = node.inputs[i];
       if (tensor == kAbsent) continue;
+      const std::uint64_t bit = bit_of(operand++);
       const Shard from = as_readers_find(tensor), to = shard(tensor, {index, own.inputs[i]});
       const bool ends = is_last(tensor, {index, i}), is_borrowed = std::ranges::count(borrowed, tensor) > 0;
+      const std::int64_t last_bytes = ends ? live_bytes(from) : 0;
+      if (unread & bit) {
+        const std::int64_t freed = is_borrowed ? 0 : last_bytes;
+        meet_and_free(demand_of_move(from, to, freed > 0, false), freed);
+        change -= last_bytes - freed;
+        continue;
+      }
       const bool copies = move(from, to, ends && !is_borrowed);
       if (!copies) borrowed.push_back(tensor);
-      const std::int64_t freed = (copies ? bytes(to) : 0) + (ends && (is_borrowed || !copies) ? live_bytes(from) : 0);
-      if (freed > 0 && i < 64) dying |= std::uint64_t{1} << i;
+      const std::int64_t freed = (copies ? bytes(to) : 0) + (is_borrowed || !copies ? last_bytes : 0);
+      if (freed == 0) surviving |= bit;
       change -= freed;
     }
-    meet({Turn::Kind::call, rank_, count_.candidates_.class_of[index], choices_[index], 0, dying},
-         [&] { return demand_of_call(index, dying); });
+    meet(demand_of_call(index, ~surviving));
     for (const TensorId output : node.outputs) {
       if (output != kAbsent && !(is_unused(output) && count_.formulation_.held[output].empty()))
         change += bytes(produced(output));
@@ -165,14 +208,20 @@ class MemoryCount::RankTurn {
     tally_.live_bytes += change;
   }
 
-  Demand demand_of_call(std::int32_t index, std::uint64_t dying) const {
+  const Demand& demand_of_call(std::int32_t index, std::uint64_t dying) {
+    return demand({Turn::Kind::call, rank_, count_.candidates_.class_of[index], choices_[index], 0, dying},
+                  [&] { return emitted_call(index, dying); });
+  }
+
+  Demand emitted_call(std::int32_t index, std::uint64_t dying) const {
     const BoundNode& node = task_.graph.nodes[index];
     const NodeClass& own = count_.candidates_.of(index);
     std::vector<Operand> operands;
     for (int i = 0; i < node.inputs.size(); ++i) {
       const TensorId tensor = node.inputs[i];
-      if (tensor != kAbsent)
-        operands.push_back({local_type(shard(tensor, {index, own.inputs[i]})), tensor, i < 64 && (dying >> i & 1)});
+      if (tensor == kAbsent) continue;
+      const bool dies = (dying & bit_of(operands.size())) != 0;
+      operands.push_back({local_type(shard(tensor, {index, own.inputs[i]})), tensor, dies});
     }
     return count_.demand_of(operands, [&](Builder& builder, const ValueIds& present) {
       ValueIds all;
@@ -197,7 +246,12 @@ class MemoryCount::RankTurn {
 };
 
 MemoryCount::MemoryCount(const Task& task, const Candidates& candidates, const Formulation& formulation)
-    : task_(task), candidates_(candidates), formulation_(formulation) {
+    : task_(task), candidates_(candidates), formulation_(formulation), last_reader_(task.uses.size()) {
+  for (TensorId tensor{}; tensor < task.uses.size(); ++tensor) {
+    for (const Socket reader : task.uses[tensor].readers) {
+      if (gives_something(task.graph, reader.node)) last_reader_[tensor] = reader;
+    }
+  }
   std::vector<bool> has_turn(formulation.problem.variables.size());
   const auto add = [&](TensorId tensor, std::size_t count) {
     if (tensor == kAbsent) return;
@@ -218,7 +272,7 @@ MemoryCount::MemoryCount(const Task& task, const Candidates& candidates, const F
   std::int64_t to_come = 0;
   for (Turn& turn : turns_ | std::views::reverse) {
     turn.least_to_come = to_come;
-    if (turn.kind != Turn::Kind::load || task.uses[turn.tensor].readers.empty()) continue;
+    if (turn.kind != Turn::Kind::load || last_reader_[turn.tensor].node == kAbsent) continue;
     const LayoutChoices& own = candidates.layouts()[formulation.held[turn.tensor][0].choices];
     std::int64_t least = std::numeric_limits<std::int64_t>::max();
     for (const LayoutId layout : own.layouts) least = std::min(least, candidates.layouts().bytes(own.type, layout));
@@ -249,17 +303,16 @@ MemoryCount::Demand MemoryCount::demand_of(std::span<const Operand> operands,
   const ValueIds results = emit(builder, ids);
   std::vector<ValueId> outputs;
   std::ranges::copy_if(results, std::back_inserter(outputs), [](ValueId result) { return result != kAbsent; });
+  RankProgram program = std::move(builder).finish(outputs);
   Demand demand{.gives_operand = results == ids};
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    if (!operands[i].dies) outputs.push_back(ids[i]);
-    demand.rise -= bytes_of(operands[i].type);
-  }
-  RankProgram program = std::move(builder).finish(outputs);
-  // An operand that this rank does not read has died before.
-  for (const ValueId id : ids) {
-    const auto reads = [&](const Instruction& each) { return std::ranges::count(each.operands, id) > 0; };
-    if (std::ranges::count(outputs, id) == 0 && std::ranges::none_of(program.instructions, reads))
-      program.values[id].type.shape = {0};
+    const auto reads = [&](const Instruction& each) { return std::ranges::count(each.operands, ids[i]) > 0; };
+    if (std::ranges::count(outputs, ids[i]) == 0 && std::ranges::none_of(program.instructions, reads)) {
+      demand.unread |= bit_of(i);
+      program.values[ids[i]].type.shape = {0};
+    }
+    demand.rise -= bytes_of(program.values[ids[i]].type);
+    if (!operands[i].dies) program.outputs.push_back(ids[i]);
   }
 
   const Memory memory = memory_of(program);

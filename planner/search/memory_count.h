@@ -2,12 +2,14 @@
 //
 // It sees what the solver's usages cannot, since that depends on several choices at once: the working copies of a move,
 // and the constants that moves and calls share. Each move and call is emitted once by itself to find them. The count is
-// the lowered program's but for rare cases, such as a carried tensor, so a plan that passes it must still be measured.
+// the lowered program's but for rare cases, such as a carried tensor or one whose last reader is idle on that rank. So
+// a plan that passes it must still be measured.
 #pragma once
 
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
 #include <absl/functional/function_ref.h>
 
 #include "core/program/builder.h"
@@ -65,7 +67,8 @@ class MemoryCount {
   // What one move or call asks of a rank.
   struct Demand {
     std::int64_t weight_bytes = 0;  // Without the shared constants.
-    std::int64_t rise = 0;          // The most that is live in it, less its operands.
+    std::int64_t rise = 0;          // The most that is live in it, less the operands that it reads.
+    std::uint64_t unread = 0;       // A bit for each that it does not, as when this rank's results are empty.
     std::vector<std::int32_t> constants;
     bool gives_operand = false;  // A move that leaves this rank's shard as it is.
   };
@@ -84,8 +87,9 @@ class MemoryCount {
   const Candidates& candidates_;
   const Formulation& formulation_;
   std::vector<Turn> turns_;
-  // By kind of turn, rank, type or class, two choices, and a bit for each operand that dies.
-  absl::flat_hash_map<std::tuple<Turn::Kind, Rank, std::int32_t, std::int32_t, std::int32_t, std::uint64_t>, Demand>
+  ById<TensorId, Socket> last_reader_;  // Of those that give something. A call whose results are all empty is not run.
+  // By kind of turn, rank, type or class, two choices, and a bit for each value that dies.
+  absl::node_hash_map<std::tuple<Turn::Kind, Rank, std::int32_t, std::int32_t, std::int32_t, std::uint64_t>, Demand>
       demands_;
   absl::flat_hash_map<std::size_t, std::int32_t> constant_ids_;  // By fingerprint.
   std::vector<std::int64_t> constant_bytes_;

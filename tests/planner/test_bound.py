@@ -93,3 +93,11 @@ def test_a_plan_under_the_least_limit_runs_within_it(tmp_path):
     model, options = perceptron(6, 5, 2), ("--cluster", cluster_file(tmp_path))
     peak = shard(model, "a=2,b=3", {}, *options)["peak_bytes"]
     assert shard(model, "a=2,b=3", {}, *options, "--memory", peak - 1)["measured"]["peak_bytes"] < peak
+
+
+def test_a_call_that_gives_nothing_takes_no_memory():
+    model = """g (float[8,1,9] x) => (float[0,1,9] nothing, float[8,3,3] y)
+        <int64[2] starts = {1,9}, int64[2] ends = {-100,2}, int64[2] axes = {1,0}, int64[2] steps = {-2,3},
+         int64[3] shape = {8,3,3}> { nothing = Slice(x, starts, ends, axes, steps)  y = Reshape(x, shape) }"""
+    limit = 2 * 4 * 9 * 4 + 3 * 8 + 16  # Half of x and of y, the shape, and an index or two.
+    assert shard(model, "a=2", {}, "--memory", limit)["measured"]["peak_bytes"] <= limit
