@@ -1,4 +1,4 @@
-// The program of a whole training step, for hosts and for people. docs/step-programs.md has the format.
+// The program of a whole training step, for hosts and for people. docs/rank-programs.md has the format.
 #pragma once
 
 #include <string>

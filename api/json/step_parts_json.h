@@ -1,4 +1,4 @@
-// One rank's part in each step of a training step's program. docs/step-programs.md has the format.
+// One rank's part in each step of a training step's program. docs/rank-programs.md has the format.
 #pragma once
 
 #include "api/json/json.h"

@@ -1,5 +1,5 @@
 // Plans each function of an MLIR file through the C API, and writes each tensor's layout and local shape into it.
-// docs/mlir.md describes the attributes.
+// docs/c-api.md describes the attributes.
 
 #include <array>
 #include <memory>

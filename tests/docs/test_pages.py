@@ -77,8 +77,8 @@ def furnish(folder, page):
         (folder / "build" / name).symlink_to(BUILD / name)
     for name in ("model.onnx", "pins.yaml", "cluster.yaml"):
         shutil.copy(ROOT / "examples/transformer" / name, folder)
-    if page == "docs/dynamic.md":
-        onnx.save(parse(CACHED), folder / "model.onnx")
+    if page == "docs/programs.md":
+        onnx.save(parse(CACHED), folder / "decoder.onnx")
     if page == "docs/tutorial.md":  # transformers takes a folder of that name before it asks the hub.
         save_small_gpt2(folder / "distilbert/distilgpt2", width=768, heads=12, words=16000)
 

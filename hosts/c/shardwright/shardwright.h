@@ -82,7 +82,7 @@ SW_API sw_error* sw_plan_nodes(const sw_plan* plan, char** nodes);
 SW_API sw_error* sw_plan_program(const sw_plan* plan, int64_t rank, char** program);
 /* The moves that the rank makes before and after the optimiser's step for a trained weight. */
 SW_API sw_error* sw_plan_update(const sw_plan* plan, const char* weight, int64_t rank, char** programs);
-/* The program of a whole training step, the same for every rank: docs/step-programs.md. */
+/* The program of a whole training step, the same for every rank: docs/rank-programs.md. */
 SW_API sw_error* sw_plan_step(const sw_plan* plan, char** program);
 /* What that rank runs for each of those steps. */
 SW_API sw_error* sw_plan_step_parts(const sw_plan* plan, int64_t rank, char** parts);

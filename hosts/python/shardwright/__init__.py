@@ -1,4 +1,4 @@
-"""Works out how to split a neural network over many devices. docs/python.md is the manual.
+"""Works out how to split a neural network over many devices. docs/commands.md is the manual.
 
 >>> plan = shardwright.plan("model.onnx", {"dp": 2, "tp": 4}, pins={"input_ids": "[dp, _]"})
 >>> plan.emit("programs")

@@ -78,11 +78,11 @@ class Plan:
         return Update(**decode(self._handle.update(weight, rank)))
 
     def step(self) -> Json:
-        """The program of a whole training step, the same for every rank, in the form of docs/step-programs.md."""
+        """The program of a whole training step, the same for every rank, in the form of docs/rank-programs.md."""
         return decode(self._handle.step())
 
     def step_parts(self, rank: int) -> Json:
-        """What `rank` runs for each call and reshard of that program, as docs/step-programs.md describes."""
+        """What `rank` runs for each call and reshard of that program, as docs/rank-programs.md describes."""
         return decode(self._handle.step_parts(rank))
 
     def stage(self, stage: int) -> "Plan":

@@ -1,1 +1,1 @@
-"""`verify` and `learn`: rules held against real kernels, and rules found from them. docs/verify.md is the manual."""
+"""`verify` and `learn`: rules held against real kernels, and rules found from them. docs/rules.md is the manual."""

@@ -11,7 +11,7 @@ STATUSES = ("verified", "unverified", "fault")
 
 PREFACE = """# Operators
 
-Written by `./dev verify`. [verify.md](verify.md) says what *verified* means. An operator
+Written by `./dev verify`. [The manual](rules.md#verifying) says what *verified* means. An operator
 that is not listed runs whole on every rank; [rules.md](rules.md) says how to add it.
 
 *Splits* is the factor map of the operator's first example. Dimensions with one name are split together, and any factor

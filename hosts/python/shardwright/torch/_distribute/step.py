@@ -34,7 +34,7 @@ class Value(NamedTuple):
 
 
 class Step(NamedTuple):
-    """As in docs/step-programs.md. `part` is a position in `StepProgram.parts`."""
+    """As in docs/rank-programs.md. `part` is a position in `StepProgram.parts`."""
 
     action: str
     operands: Sequence[int | None]

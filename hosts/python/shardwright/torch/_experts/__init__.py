@@ -1,1 +1,1 @@
-"""A layer of routed experts as one operator. docs/experts-and-sequences.md is the manual."""
+"""A layer of routed experts as one operator. docs/distribute.md is the manual."""
