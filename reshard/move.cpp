@@ -1,3 +1,10 @@
+// - A rank that holds all that it needs only slices. Any other receives what it lacks, from the nearest replica.
+// - On unequal links, ranks that share a fast link and want the same elements may each fetch a part and pool them.
+// - From a pending source, ranks first drop what the target does not want. A ReduceScatter follows where the target is
+//   split, and an AllReduce elsewhere. Replicas may share out that work.
+// - For a pending target, all replicas but one become the reduction's identity, and nothing is sent.
+//
+// At equal times the fewest bytes win. The cost of an even move has a closed form, and does not grow with the devices.
 #include "reshard/move.h"
 
 #include <algorithm>

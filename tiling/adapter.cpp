@@ -1,3 +1,15 @@
+// Restates a call as a GraphEngine node, by the tables of tiling/data/. An ONNX call first becomes one of MindSpore's.
+//
+// - The type is the operator's name, unless it is renamed. A reduction gains a D unless its axes are a second input.
+// - Tensors are named by the signature. A dynamic slot x gives x_dynamic_0, x_dynamic_1 and so on, an absent optional
+//   input is left out, and a surplus tensor is unknown_name, which tilers ignore.
+// - Each has `shape` (on the device), `origin_shape`, `format`, `origin_format` and `dtype`. With no format, rank 4 is
+//   NCHW and the rest ND. Outputs are inferred, and take the first input's format. Cast reads its dtype from dst_type.
+// - Only the attributes that the signature lists are kept, in its order and under its names.
+// - Compile info stays unparsed as compile_info_json, with its FNV-1a hash as compile_info_key, and likewise under
+//   _atomic_compile_info_*. If the outputs must be zeroed, clear_sizes has their allocated sizes.
+// - An input whose contents the tiling reads must have a value. It gets `const`, a node in `constants`, an edge in
+//   `edges`, and its name in _op_infer_depends.
 #include "tiling/adapter.h"
 
 #include <algorithm>

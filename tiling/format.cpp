@@ -1,3 +1,17 @@
+// C0 is 32 for one-byte dtypes and 16 for the rest. Divisions round up, C1 is C/C0, and padding is zeros.
+//
+//   NC1HWC0                    N, C1, H, W, C0
+//   NC1HWC0_C04                N, C/4, H, W, 4
+//   NDC1HWC0                   N, D, C1, H, W, C0
+//   C1HWNCoC0                  C1, H, W, N, C0, C0; only float16, float32 and int8
+//   FRACTAL_Z, FRACTAL_Z_3D    D*C1*H*W, N/16, 16, C0
+//   FRACTAL_Z_C04              4*H*W/16, N/16, 16, 16
+//   FRACTAL_NZ of [..., M, K]  ..., K/C0, M/16, 16, C0
+//   FRACTAL_ZZ of [..., M, K]  ..., M/C0, K/C0, C0, C0
+//
+// An ND shape is read as NCHW or NCDHW. A shorter one starts at C, so [40, 3] is [1, 40, 3, 1]. NZ and ZZ are made from
+// ND, NCHW or NHWC, and read [K] as [1, K]. The source must not be blocked, and its extents must be known. The limits
+// are 32 dimensions, and 2^40 elements after padding.
 #include "tiling/format.h"
 
 #include <algorithm>

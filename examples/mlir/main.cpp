@@ -1,5 +1,16 @@
 // Plans each function of an MLIR file through the C API, and writes each tensor's layout and local shape into it.
-// docs/c-api.md describes the attributes.
+//
+// shardwright.parameter on an argument makes it a weight, and shardwright.layout on an argument or a result is a pin.
+// Those and every operation get shardwright.layout and shardwright.local_shape, with .0, .1 and so on after the names
+// if there are several results. Only even shards are asked for. A value that no result needs gets neither.
+//
+// A linalg operation carries a rule of its own (factor_map.cpp), in which each loop is a factor. A dimension with any
+// other index, such as a convolution's d1 + d4, stays replicated, as does a reduction that is not one sum, maximum or
+// minimum. tensor.empty is a node of which any rank can make its part, arith.constant is a stored tensor, and
+// collapse_shape and expand_shape are onnx.Reshape. Any other operation, and a body with linalg.index or
+// tensor.extract, runs replicated with a warning.
+//
+// A dynamic shape, a function of several blocks, and an operation that makes a scalar from a tensor are refused.
 
 #include <array>
 #include <memory>

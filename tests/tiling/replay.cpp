@@ -1,4 +1,15 @@
-// The data is read as docs/tiling.md lays it out. Elements are small whole numbers held in doubles, so that sums are
+// Every tiling must satisfy these. `tiling_test --gtest_random_seed=N` tries other calls than the usual ones.
+//
+// 1. At most the chip's cores start, and each has work, unless the space is empty.
+// 2. The tiles cover the space exactly once.
+// 3. The buffers start on 32-byte boundaries and fit. A matmul is cut only between fractals.
+// 4. With several cores, no store is under 32 bytes unless it ends the tensor: the hardware moves whole blocks, and
+//    would overwrite a neighbour's results.
+// 5. One core writes each output element, unless the tiling is atomic or has a workspace.
+// 6. A replay from the node, key and data, with the cores in any order, gives the untiled result.
+// 7. Equal queries get equal answers.
+//
+// The data is read as tiling/tiler.cpp lays it out. Elements are small whole numbers held in doubles, so that sums are
 // exact in any order. The untiled results are computed from logical indices, and use nothing of the tilers'.
 #include "tests/tiling/replay.h"
 

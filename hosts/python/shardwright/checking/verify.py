@@ -1,4 +1,21 @@
-"""Checks a rule against its operator's real kernel."""
+"""Checks a rule against its operator's real kernel.
+
+Each example runs whole, and then as the ranks' programs for these strategies:
+
+- The example: all on `a=2`, and all on `a=5`, which leaves uneven and empty shards.
+- A seeded variation, with other extents, axes, `keepdims` or opset: all on `a=3`, and six on `a=2,b=2`, strided ones
+  among them.
+- The example with only its first output: all on `a=2`.
+- An example with another value of an attribute that all leave at its default, or without one that all set: all on
+  `a=2`. Defaults and types come from the kernel's schema. A custom operator of ONNX Runtime has none, so each attribute
+  is tried as a flag. A call that is then invalid is tried with equal extents, as a transposition needs.
+- Floats of about 1e-3 and 1e-6, at which an epsilon counts: those on `a=2` whose steps divide, or take a root, a power
+  or a logarithm.
+
+A partial input is dealt out as fractional addends of both signs, so that neither a ReLU nor a rounding passes for
+linear. A random operator's copies must draw equal numbers, and its shards different ones. A rule's `value` is compared
+too. PyTorch's gradients are, but for calls that have no derivative or draw random numbers, and `*_backward` operators.
+"""
 
 import contextlib
 import re

@@ -1,4 +1,11 @@
-"""The strategy checkpoint, in its JSON form."""
+"""The strategy checkpoint, in its JSON form.
+
+`parallel_layout_item` has each weight's layout. A dimension that several axes cut is written as one axis if they are
+neighbours, and otherwise as several dimensions. It is read as a pin, on any mesh of the same devices whose axes the
+device matrix fits. `parallel_strategy_item` has the counts of each node that reads a weight, and is not read. Nor are
+`opt_weight_shard_size` and `opt_weight_shard_step`, which are written as 0. A `field` other than 0, or a
+`param_split_shape`, is refused.
+"""
 
 import json
 import math

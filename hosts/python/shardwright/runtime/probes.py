@@ -1,4 +1,17 @@
-"""Measures a cluster with small programs that run as emitted ones do, on all ranks at once, so that they contend."""
+"""Measures a cluster with small programs that run as emitted ones do, on all ranks at once, so that they contend.
+
+Probes are in float32 unless said, and their tensors stay on the device.
+
+    flops, sustained.products    Products with a stored weight, from 512 x 512 up to a size that keeps the device busy
+    sustained.attention          Causal Attention, with heads of 64
+    sustained.dtypes             The largest product again, in float16, bfloat16 and float64
+    sustained.latency, launch    A chain of kernels on one number
+    bandwidth                    Sums of tensors of 64 MiB
+    memory                       The machine's, divided among its ranks
+    A link's latency             An AllReduce of one number
+    Its hop_latency              The same in pairs, against the whole group, which must be even and of four or more
+    Its bandwidth and shares     4 MiB by AllReduce, by ReduceScatter and AllGather, and by AllToAll
+"""
 
 import contextlib
 import itertools

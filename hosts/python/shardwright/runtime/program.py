@@ -1,4 +1,10 @@
-"""One rank's program, loaded and ready to be called any number of times."""
+"""One rank's program, loaded and ready to be called any number of times.
+
+Each subgraph between two collectives is an ONNX Runtime session, and all share one arena. Nothing is copied between
+them, nor between calls. A collective copies only to pack or unpack an inner axis, or to receive a reduction's addends;
+MPI itself sums 32- and 64-bit numbers in an AllReduce. A rank is sent only its slice of an input, and an output is
+fetched only if it is asked for, from one of the ranks that hold the same.
+"""
 
 import time
 from collections.abc import Callable, Collection

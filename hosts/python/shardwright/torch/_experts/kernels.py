@@ -1,6 +1,9 @@
 """A rank's experts, forward and backward, as two operators that hold all that is ragged.
 
 The rows that reach a rank are counted at run time. Only the backward operator reads the results that have that length.
+
+The forward pass sends rows by two all-to-alls. The backward pass makes the same two, and two small ones for the
+router's weights. The estimates count `top_k` rows a token, each saved with its first product's result.
 """
 
 from typing import Any
