@@ -5,6 +5,7 @@
 #include <map>
 
 #include <CLI/CLI.hpp>
+#include <malloc.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -297,6 +298,9 @@ class Program {
 
 int main(int argc, char** argv) {
   namespace cli = shardwright::cli;
+  // The heap otherwise grows, and is given back, 128 KiB at a time.
+  mallopt(M_TOP_PAD, 16 << 20);
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
   spdlog::set_default_logger(spdlog::stderr_logger_mt("shardwright"));
   spdlog::set_pattern("%l: %v");
   try {

@@ -55,22 +55,31 @@ void send_log(LogLevel level, const std::string& message) {
   spdlog::log(level == LogLevel::debug ? spdlog::level::debug : spdlog::level::warn, "{}", message);
 }
 
-MeshSearch search(const CommonOptions& common, const PlanOptions& options, const ModelFile& model,
-                  const Registry& registry) {
+Job job_from(const CommonOptions& common, const PlanOptions& options) {
   Job job{.devices = options.devices};
   if (!options.mesh.empty()) job.mesh = Mesh::parse(options.mesh);
   if (!options.from.empty()) job.from = options.from;
   if (!job.mesh && !job.devices && !options.recipe && !job.from)
     refuse("give a --mesh such as dp=2,tp=4, a number of --devices, a --recipe, or a plan --from a file");
   job.request = request_from(common, options);
-  job.request.overhead = overhead_of(model);
   job.request.log = {send_log};
   job.request.may_stage = true;
   if (!options.emit.empty()) job.request.choices.values["virtual_stages"] = {1};  // No others can be emitted.
+  return job;
+}
+
+MeshSearch search(Job job, const PlanOptions& options, const ModelFile& model, const Registry& registry) {
+  job.request.overhead = overhead_of(model);
   model.constrain(job, registry);
   SearchMonitor monitor;
   job.request.solver = monitor.options(options.seconds);
   return run_job(job, model.graph(), options.model.path, registry);
+}
+
+// Freeing a large model and its plan piece by piece would take a tenth as long as planning.
+template <typename T>
+const T& until_exit(T value) {
+  return *new T(std::move(value));
 }
 
 }  // namespace
@@ -78,12 +87,12 @@ MeshSearch search(const CommonOptions& common, const PlanOptions& options, const
 int plan(const CommonOptions& common, const PlanOptions& options) {
   auto reading = std::async(std::launch::async, [&] { return read_model(options.model.path); });
   const Registry registry = common.load_registry();
-  const std::shared_ptr<const ModelFile> file = reading.get();
-  const ModelFile& model = *file;
+  Job job = job_from(common, options);
+  const ModelFile& model = *until_exit(reading.get());
   spdlog::debug("{} operators have a rule, and the model has {} nodes", registry.entries().size(),
                 model.graph().nodes.size());
   check_outputs(common, options, model);
-  const auto [found, trials] = search(common, options, model, registry);
+  const auto& [found, trials] = until_exit(search(std::move(job), options, model, registry));
   const Stage& stage = found.whole;
   if (found.request.training && !options.emit.empty()) spdlog::warn("the programs are the forward pass only");
   if (const std::vector<NodeId> nodes = nodes_changed_by_microbatches(found); !nodes.empty())

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <ranges>
+#include <span>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
@@ -17,6 +18,20 @@ namespace {
 bool is_axis_name(std::string_view name) {
   const auto is_letter = [](unsigned char c) { return absl::ascii_isalnum(c) || c == '_' || c >= 0x80; };
   return !name.empty() && name != "_" && !absl::ascii_isdigit(name[0]) && std::ranges::all_of(name, is_letter);
+}
+
+void add_independent_parts(Axis axis, std::span<const Axis> taken, Axes& parts) {
+  for (; !taken.empty(); taken = taken.subspan(1)) {
+    const Axis gone = taken[0];
+    if (axis == gone && axis.size > 1) return;
+    if (axis.stride == gone.span() || gone.stride == axis.span() || independent(axis, gone)) continue;
+    if (axis.span() > gone.span() && axis.span() % gone.span() == 0 && gone.span() % axis.stride == 0)
+      add_independent_parts(axis.outer(axis.span() / gone.span()), taken.subspan(1), parts);
+    if (gone.stride > axis.stride && gone.stride % axis.stride == 0 && axis.span() % gone.stride == 0)
+      add_independent_parts(axis.inner(gone.stride / axis.stride), taken.subspan(1), parts);
+    return;
+  }
+  parts.push_back(axis);
 }
 
 }  // namespace
@@ -76,23 +91,8 @@ std::vector<Axes> subsets_of(const Axes& axes) {
 }
 
 Axes without(const Axes& axes, const Axes& taken) {
-  Axes left = axes;
-  for (const Axis gone : taken) {
-    Axes next;
-    for (const Axis axis : left) {
-      if (independent(axis, gone)) {
-        next.push_back(axis);
-        continue;
-      }
-      if (axis.span() > gone.span() && axis.span() % gone.span() == 0 && gone.span() % axis.stride == 0) {
-        next.push_back(axis.outer(axis.span() / gone.span()));
-      }
-      if (gone.stride > axis.stride && gone.stride % axis.stride == 0 && axis.span() % gone.stride == 0) {
-        next.push_back(axis.inner(gone.stride / axis.stride));
-      }
-    }
-    left = std::move(next);
-  }
+  Axes left;
+  for (const Axis axis : axes) add_independent_parts(axis, taken, left);
   return left;
 }
 

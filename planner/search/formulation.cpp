@@ -27,6 +27,7 @@ class Formulator : ProblemBuilder {
           counted_ == Counted::all && task_.graph.is_constant(tensor) && uses.readers.size() == 1 && !uses.is_output;
       has_one_reader ? add_weight_choice(tensor) : connect(tensor);
     }
+    cost_moves();
     for (const LengthSource source : length_sources(task_.graph)) add_length_exchange(source);
     if (counted_ != Counted::nothing) add_usages();
     return std::move(result_);
@@ -39,6 +40,13 @@ class Formulator : ProblemBuilder {
     ChoicesId used;
     TableId costs;
     TableId agreement;
+  };
+
+  struct MoveTable {
+    TableId table;
+    ChoicesId from;
+    ChoicesId to;
+    double runs;
   };
 
   void add_node(std::int32_t node) {
@@ -56,7 +64,7 @@ class Formulator : ProblemBuilder {
   }
 
   TableId add_agreement(ChoicesId first, ChoicesId second) {
-    return add_layout_table(first, second, [](LayoutId a, LayoutId b) { return a == b ? 0 : kForbidden; });
+    return add_table(layout_table(first, second, [](LayoutId a, LayoutId b) { return a == b ? 0 : kForbidden; }));
   }
 
   // The move runs as often as `node` does.
@@ -65,12 +73,22 @@ class Formulator : ProblemBuilder {
     const bool is_link = task_.graph.graph->tensors[tensor].is_link;
     const TableId costs = memoised(moves_, {from.choices, to.choices, runs, is_link}, [&] {
       if (is_link) return add_agreement(from.choices, to.choices);
-      return add_layout_table(from.choices, to.choices, [&](LayoutId a, LayoutId b) {
-        return move_ticks(layouts_[from.choices].type, a, b, runs);
-      });
+      return uncosted_.emplace_back(MoveTable{add_table({}), from.choices, to.choices, runs}).table;
     });
     problem_.edges.push_back({from.variable, to.variable, costs});
     result_.move_edges.push_back({{CommunicationSite::Kind::move, tensor}, from, to});
+  }
+
+  void cost_moves() {
+    std::vector<std::pair<ChoicesId, ChoicesId>> ends;
+    ends.reserve(uncosted_.size());
+    for (const MoveTable& each : uncosted_) ends.emplace_back(each.from, each.to);
+    layouts_.cost_ahead(ends);
+    for (const MoveTable& each : uncosted_) {
+      problem_.tables[each.table] = layout_table(each.from, each.to, [&](LayoutId a, LayoutId b) {
+        return move_ticks(layouts_[each.from].type, a, b, each.runs);
+      });
+    }
   }
 
   void add_length_exchange(LengthSource source) {
@@ -190,6 +208,7 @@ class Formulator : ProblemBuilder {
   }
 
   Counted counted_;
+  std::vector<MoveTable> uncosted_;                // They are costed together, at the end.
   absl::flat_hash_map<TensorId, ChoicesId> used_;  // What the reader gets under each of a WeightChoice's choices.
   absl::flat_hash_map<std::pair<std::int32_t, double>, TableId> nodes_;
   absl::flat_hash_map<std::tuple<ChoicesId, ChoicesId, double, bool>, TableId> moves_;

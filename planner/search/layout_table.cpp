@@ -1,10 +1,14 @@
 #include "planner/search/layout_table.h"
 
+#include <future>
+
 #include "core/layout/varying.h"
 #include "reshard/move.h"
 
 namespace shardwright {
 namespace {
+
+constexpr std::size_t kLeastMovesForAThread = 10'000;
 
 double& entry(std::vector<std::vector<double>>& table, LayoutId from, LayoutId to, std::size_t layouts) {
   if (from >= table.size()) table.resize(layouts);
@@ -64,6 +68,28 @@ double LayoutTable::move_seconds(std::int32_t type, LayoutId from, LayoutId to) 
   double& seconds = entry(own.seconds, from, to, own.layouts.size());
   if (seconds < 0) seconds = with_tie_break(move_cost(own.type, own.layouts[from], own.layouts[to], *machine_));
   return seconds;
+}
+
+void LayoutTable::cost_ahead(std::span<const std::pair<ChoicesId, ChoicesId>> moves) {
+  std::size_t count = 0;
+  for (const auto& [from, to] : moves) {
+    Type& own = types_[choices_[from].type];
+    own.seconds.resize(own.layouts.size());
+    count += choices_[from].layouts.size() * choices_[to].layouts.size();
+  }
+  // Each thread has its own rows of the tables.
+  const auto fill = [&](std::int32_t parity) {
+    for (const auto& [from, to] : moves) {
+      for (const LayoutId source : choices_[from].layouts) {
+        if (source % 2 != parity) continue;
+        for (const LayoutId target : choices_[to].layouts) move_seconds(choices_[from].type, source, target);
+      }
+    }
+  };
+  std::future<void> odd =
+      std::async(count < kLeastMovesForAThread ? std::launch::deferred : std::launch::async, fill, 1);
+  fill(0);
+  odd.get();
 }
 
 }  // namespace shardwright

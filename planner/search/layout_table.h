@@ -48,6 +48,8 @@ class LayoutTable {
   virtual std::int64_t bytes(std::int32_t type, LayoutId id) const;
   // The time of a move, with a little added for each byte, so that at equal times fewer bytes win.
   virtual double move_seconds(std::int32_t type, LayoutId from, LayoutId to);
+  // Works out on two threads what move_seconds() will be asked: every move from the first's layouts to the second's.
+  virtual void cost_ahead(std::span<const std::pair<ChoicesId, ChoicesId>> moves);
 
   // That addition is at most this part of any time.
   static constexpr double kTieBreak = 1e-7;

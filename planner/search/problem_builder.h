@@ -28,13 +28,13 @@ class ProblemBuilder {
   solver::Table shard_bytes(ChoicesId choices) const;
 
   template <typename Entry>
-  solver::TableId add_layout_table(ChoicesId rows, ChoicesId columns, const Entry& entry) {
+  solver::Table layout_table(ChoicesId rows, ChoicesId columns, const Entry& entry) const {
     solver::Table table;
     table.reserve(layouts_[rows].layouts.size() * layouts_[columns].layouts.size());
     for (const LayoutId row : layouts_[rows].layouts) {
       for (const LayoutId column : layouts_[columns].layouts) table.push_back(entry(row, column));
     }
-    return add_table(std::move(table));
+    return table;
   }
 
   const Task& task_;

@@ -47,6 +47,8 @@ class SketchTable : public LayoutTable {
     return from == to ? 0 : floor_.seconds(known.bytes, known.sketches[from][0], known.sketches[to]);
   }
 
+  void cost_ahead(std::span<const std::pair<ChoicesId, ChoicesId>> /*moves*/) override {}
+
  private:
   struct Known {
     double bytes;

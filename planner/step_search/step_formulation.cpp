@@ -181,7 +181,8 @@ class StepFormulator : ProblemBuilder {
           layouts_.layout(layouts_[first.choices].type, a) == layouts_.layout(layouts_[second.choices].type, b);
       return same ? 0 : kForbidden;
     };
-    problem_.edges.push_back({first.variable, second.variable, add_layout_table(first.choices, second.choices, cost)});
+    problem_.edges.push_back(
+        {first.variable, second.variable, add_table(layout_table(first.choices, second.choices, cost))});
   }
 
   const StepProgram& outline_;
