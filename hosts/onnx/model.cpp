@@ -107,6 +107,10 @@ class GraphReader {
       refuse("tensor {}: it is sparse, and only dense tensors can be split",
              in_quotes(graph.sparse_initializer(0).values().name()));
     }
+    const std::size_t tensors = graph.initializer_size() + graph.input_size() + graph.node_size();
+    ids_.reserve(tensors);
+    graph_.tensors.reserve(tensors + tensors / 4);  // Some nodes have several results.
+    graph_.nodes.reserve(graph.node_size());
     for (const proto::Tensor& data : graph.initializer()) {
       at_tensor(data.name(), [&] { add_initializer(data); });
     }
@@ -291,6 +295,7 @@ Model Model::read(const std::filesystem::path& path) {
                     read_opsets(*source);
                     proto::Graph& graph = *source->model.mutable_graph();
                     GraphReader(*source).read_model(graph);
+                    source->names.reserve(source->graph.tensors.size());
                     for_each_name(graph, [&](const std::string& name) { source->names.insert(name); });
                     source->header = header_of(source->model);
                     return Model(source);

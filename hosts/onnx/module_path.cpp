@@ -1,5 +1,6 @@
 #include "hosts/onnx/module_path.h"
 
+#include <algorithm>
 #include <string_view>
 
 namespace shardwright::onnx {
@@ -7,13 +8,18 @@ namespace {
 
 constexpr std::size_t kNowhere = std::string_view::npos;
 
+// As rfind(), which would compare the whole separator at every place.
+std::size_t find_last(std::string_view text, std::string_view separator) {
+  return std::ranges::find_end(text, separator).begin() - text.begin();
+}
+
 // The last part names the operation, and the one before it the innermost module.
 std::string_view last_but_one(std::string_view text, std::string_view separator) {
-  const std::size_t end = text.rfind(separator);
-  if (end == kNowhere) return {};
+  const std::size_t end = find_last(text, separator);
+  if (end == text.size()) return {};
   text = text.substr(0, end);
-  const std::size_t start = text.rfind(separator);
-  return start == kNowhere ? text : text.substr(start + separator.size());
+  const std::size_t start = find_last(text, separator);
+  return start == text.size() ? text : text.substr(start + separator.size());
 }
 
 // "['', 'model', 'model.fc', 'linear']"

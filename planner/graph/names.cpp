@@ -29,6 +29,7 @@ std::multimap<std::string, TensorId> weight_aliases(const Graph& graph) {
 }
 
 TensorNames::TensorNames(const Graph& graph) {
+  names_.reserve(graph.tensors.size() + graph.tensors.size() / 4);
   for (const auto& [alias, tensor] : weight_aliases(graph)) names_[alias].push_back(tensor);
   for (TensorId id{}; id < graph.tensors.size(); ++id) {
     if (!graph.tensors[id].local_name.empty()) names_[graph.tensors[id].local_name].push_back(id);

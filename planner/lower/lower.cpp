@@ -18,6 +18,8 @@ class Lowering {
         current_(bound.types.size(), kAbsent) {}
 
   Program lower() && {
+    program_.values.reserve(2 * bound_.types.size());
+    program_.steps.reserve(2 * bound_.types.size());
     for (const TensorId input : bound_.inputs) program_.inputs.push_back(load(input, assignment_.held[input][0]));
     for (const TensorId input : bound_.inputs) name(input);
     for (; moment_ < bound_.nodes.size(); ++moment_) compute();

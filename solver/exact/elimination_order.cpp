@@ -17,7 +17,9 @@ class OrderBuilder {
  public:
   OrderBuilder(int variables, const std::vector<Link>& links)
       : incident_(variables), degree_(variables), eliminated_(variables), postponed_(variables) {
-    between_.reserve(2 * links.size());
+    between_.reserve(links.size() + variables);
+    order_.links.reserve(links.size() + variables);
+    order_.steps.reserve(variables);
     for (const Link& link : links) connect(link);
   }
 

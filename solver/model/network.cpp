@@ -6,10 +6,9 @@ namespace shardwright::solver {
 
 Network::Network(const Tables& tables, const Graph& graph)
     : constant_(graph.unaries.constant), first_arcs_(graph.size() + 1), arcs_(2 * graph.links.size()) {
-  for (const TableId id : graph.unaries.costs) {
-    costs_.insert(costs_.end(), tables[id].begin(), tables[id].end());
-    starts_.push_back(costs_.size());
-  }
+  for (const TableId id : graph.unaries.costs) starts_.push_back(starts_.back() + tables[id].size());
+  costs_.reserve(starts_.back());
+  for (const TableId id : graph.unaries.costs) costs_.insert(costs_.end(), tables[id].begin(), tables[id].end());
   for (const Link& link : graph.links) {
     ++first_arcs_[link.first];
     ++first_arcs_[link.second];
