@@ -114,6 +114,7 @@ class Pad {
       pads[i] = low == high ? 0 : low - from;
       pads[dims_.size() + i] = to - from - (high - low) - pads[i];
       if (to - from == end - begin) continue;
+      check_resampled(end - begin);
       Ints own(end - begin);
       std::iota(own.begin(), own.end(), begin - from);
       local.resample(dim, to - from, own);
@@ -140,6 +141,7 @@ class Pad {
     const std::int64_t wrapped = std::max<std::int64_t>(first + count - extent, 0);
     local.read(dim, first, first + count);
     if (wrapped == 0 && count == end - begin) return;
+    check_resampled(end - begin);
     Ints own(end - begin);
     for (std::int64_t at = 0; at < end - begin; ++at) own[at] = (wrapped + at) % count;
     local.resample(dim, count, own);

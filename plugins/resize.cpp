@@ -106,6 +106,7 @@ class Resize {
 
   // Returns how many input positions the shard reads.
   std::int64_t resample(int dim, const sw_shard& shard, const Local& local) const {
+    check_resampled(shard.length);
     const std::int64_t last = input_[dim] - 1, reach = mode_ == "cubic" ? 2 : 1;
     Ints indices;
     std::vector<double> weights;

@@ -120,6 +120,7 @@ Sliding::Axis Sliding::shard_forward(Axis axis, int dim, const sw_shard& shard, 
   // The shard meets only padding, but a kernel needs an input. It gets one position, whose output is dropped.
   const std::int64_t nearest = end <= 0 ? 0 : axis.input - 1;
   local.read(dim, nearest, nearest + 1);
+  check_resampled(shard.length);
   Ints own(shard.length);
   std::iota(own.begin(), own.end(), 1);
   local.resample(dim, shard.length + 1, own);

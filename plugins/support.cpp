@@ -137,6 +137,12 @@ void Local::replace(const char* attribute, std::int64_t value) const {
 
 void Local::remove(const char* attribute) const { replace({attribute}, sw_value{}); }
 
+void check_resampled(std::int64_t length) {
+  constexpr std::int64_t kLongest = 1 << 24;
+  if (length > kLongest)
+    unsupported("a shard of {} positions is above the limit of {} for resampling", length, kLongest);
+}
+
 void Local::resample(int dim, std::int64_t extent, const Ints& indices, const std::vector<double>& weights) const {
   sink_.resample(sink_.self, 0, dim, extent, static_cast<std::int64_t>(indices.size()), indices.data(),
                  weights.empty() ? nullptr : weights.data());

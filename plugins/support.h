@@ -122,6 +122,9 @@ class Local {
   const sw_local_sink& sink_;
 };
 
+// A resampled shard lists an index for each of its positions, so a split that leaves it too long is unsupported.
+void check_resampled(std::int64_t length);
+
 // "[8, 16]"
 std::string list_text(const Ints& values);
 
