@@ -65,6 +65,11 @@ def bind(collective: ir.Collective, group: Group, receive: Sequence[int]) -> Col
     return Collective("Paired", group)
 
 
+def backend_for(device: str, group: dist.ProcessGroup | None = None) -> str | None:
+    """A group may have one for each type of device. Where there is a GPU, PyTorch gives a CPU mesh such a group."""
+    return dist.BackendConfig(dist.get_backend(group)).get_device_backend_map().get(device)
+
+
 def timeout_of(mesh: DeviceMesh) -> datetime.timedelta:
     group: Any = mesh.get_all_groups()[-1]
     timeout: datetime.timedelta = group._get_backend(torch.device(mesh.device_type)).options._timeout
@@ -125,10 +130,10 @@ class ProcessGroups:
         self._global_ranks: list[int] = mesh.mesh.flatten().tolist()
         self.size, self.rank = len(self._global_ranks), self._global_ranks.index(dist.get_rank())
 
-        backend, timeout = dist.get_backend(mesh.get_all_groups()[-1]), timeout_of(mesh)
+        backend, timeout = backend_for(mesh.device_type, mesh.get_all_groups()[-1]), timeout_of(mesh)
         existing: list[Any] = [each for each in made_here() if dist.get_backend(each) == backend]
         if backend != "gloo":  # Gloo's groups cost little, and those made here have patient threads.
-            existing += [dist.group.WORLD] * (dist.get_backend() == backend) + mesh.get_all_groups()
+            existing += [dist.group.WORLD] * (backend_for(mesh.device_type) == backend) + mesh.get_all_groups()
         found = {frozenset(dist.get_process_group_ranks(each)): each for each in existing}
         needed = set(map(self._key, [range(self.size), *(each.group for each, _ in collectives_in(programs))]))
         self._handles = {ranks: found[ranks] for ranks in needed & found.keys()}

@@ -9,6 +9,7 @@ import torch.distributed as dist
 from ranks import EAGER_TO_SPLIT, FEWEST_BYTES, on_ranks
 from shardwright import Refusal
 from shardwright.torch import distribute
+from shardwright.torch._distribute.buckets import prefers_all_to_all
 from shardwright.torch._distribute.tracing import Tracer
 from side_by_side import (
     Tagger,
@@ -23,7 +24,7 @@ from side_by_side import (
     tokens,
 )
 from torch import nn
-from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor
 from torch.nn import functional
 from torch.profiler import profile
@@ -353,3 +354,15 @@ def test_tracing_makes_no_collective_even_of_a_constant():
     reduce = torch.ops._c10d_functional.all_reduce.default
     template = Tracer(torch.device("cpu")).trace(lambda: [reduce(torch.tensor([0.0]), "sum", "absent")], [])
     assert template.calls[-1].target is reduce
+
+
+def test_a_group_with_a_backend_for_each_device_is_taken_for_its_own():
+    """Where there is a GPU, PyTorch makes one for a CPU mesh too."""
+
+    def work():
+        mesh = DeviceMesh.from_group(dist.new_group(backend="cpu:gloo"), "cpu", mesh_dim_names=("dp",))
+        model, plain = pair(Tagger(), tokens(0), mesh=mesh)
+        assert prefers_all_to_all(model._shardwright.groups.all_ranks.handle)
+        check_step(model, plain, tokens(1))
+
+    on_two_ranks(work)

@@ -24,6 +24,7 @@ from shardwright.torch._distribute.planning import Planner, parsed
 from shardwright.torch._distribute.runtime import Options, Runtime
 from shardwright.torch._distribute.weights import distinct_tensors, hugging_face, skeleton_of
 from shardwright.torch._plan import Plan, axes_of
+from shardwright.torch._process_groups import backend_for
 
 
 class Refused:
@@ -102,7 +103,8 @@ def arguments_of(example: Tensor | Sequence[Any] | Mapping[str, Any]) -> Argumen
 
 def all_ranks() -> DeviceMesh:
     accelerator = torch.accelerator.current_accelerator(check_available=True)
-    device = accelerator.type if accelerator and dist.get_backend() != "gloo" else "cpu"
+    is_served = dist.get_backend() != "gloo" and accelerator and backend_for(accelerator.type)
+    device = accelerator.type if accelerator and is_served else "cpu"
     return DeviceMesh(device, list(range(dist.get_world_size())))
 
 
