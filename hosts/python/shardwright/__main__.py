@@ -26,6 +26,8 @@ def holds_mindir(folder: str) -> bool:
 
 
 def module_for(words: list[str]) -> str:
+    if words[0] == "calibrate" and any(word.partition("=")[0] == "--torch" for word in words):
+        return "shardwright.torch._calibrate"  # It needs neither MPI nor ONNX Runtime.
     runs_mindir = words[0] == "run" and any(map(holds_mindir, words[1:]))
     return "shardwright.mindspore.run_command" if runs_mindir else COMMANDS[words[0]]
 

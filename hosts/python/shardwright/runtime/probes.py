@@ -27,6 +27,7 @@ from mpi4py import MPI
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
+from shardwright._calibration import Traffic, beyond
 from shardwright.runtime.devices import Device
 from shardwright.runtime.program import Program
 from shardwright.runtime.subgraphs import COLLECTIVE_DOMAIN
@@ -132,21 +133,6 @@ def collective(op: str, group: list[int], **attributes: Any) -> Node:
 def product(size: int, dtype: int = TensorProto.FLOAT) -> Probe:
     """It does size**3 operations, and touches 2 * size**2 elements."""
     return Probe([with_weight("MatMul")], [[size // 2, size]], np.full((size, size), 1 / size, np.float32), dtype)
-
-
-def beyond(seconds: float, overhead: float) -> float:
-    """On a busy machine the two may be close, and their difference mere noise."""
-    return max(seconds - overhead, seconds / 2)
-
-
-class Traffic(NamedTuple):
-    """What a kernel takes besides its arithmetic."""
-
-    latency: float
-    bandwidth: float
-
-    def arithmetic(self, seconds: float, touched_bytes: int) -> float:
-        return beyond(seconds, self.latency + touched_bytes / self.bandwidth)
 
 
 def measure_traffic(bench: Bench) -> Traffic:
