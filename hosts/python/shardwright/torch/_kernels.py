@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch._decomp import decomposition_table
+from torch._subclasses.fake_tensor import FakeTensor
 
 from shardwright import _rank_program as ir
 from shardwright._aten import arranged, bound_arguments, operator_named, value_named
@@ -31,10 +33,20 @@ def scaled_product(a: Tensor, b: Tensor, *args: Any, **kwargs: Any) -> Any:
     return aten._scaled_mm.default(a.contiguous(), b.T.contiguous().T, *args, **kwargs)
 
 
+def recurrent(op: Any, x: Tensor, first: Any, *args: Any) -> Any:
+    """CUDA's fused kernels for these cannot be traced, so PyTorch's definition by plain calls is."""
+    if not (x.is_cuda and isinstance(x, FakeTensor)):
+        return op(x, first, *args)
+    y, *last = decomposition_table[op](x, first, *args)
+    return y, *(each.flatten(0, -3) for each in last)  # That of an LSTM gives its states a dimension too many.
+
+
+RECURRENT = (aten.lstm.input, aten.gru.input, aten.rnn_relu.input, aten.rnn_tanh.input)
 SUBSTITUTE_KERNELS: dict[Any, Callable[..., Tensor]] = {
     aten.copy.default: lambda x, source, _: torch.empty_like(x).copy_(source),  # It has no derivative.
     aten.scaled_dot_product_attention.default: attention,
     aten._scaled_mm.default: scaled_product,
+    **{op: functools.partial(recurrent, op) for op in RECURRENT},
     # A shard's strides may not allow the view that the whole tensor's did.
     aten.view.default: aten.reshape.default,
     aten._unsafe_view.default: aten.reshape.default,

@@ -136,6 +136,8 @@ class Reader:
             raise Refusal("its result depends on how its operand lies in memory")
         arguments = look_up(node.args), dict(look_up(node.kwargs))
         value: Any = node.meta.get("val")
+        if op is aten._native_batch_norm_legit_no_training.default and self._device != "cpu":
+            value = value[0], None, None  # Nothing reads these. Its rule has them empty, as they are only on the CPU.
         several = isinstance(value, tuple | list)
         named = {f"{node.name}.{index}": each for index, each in enumerate(value)} if several else {node.name: value}
         results = [None if each is None else result_of(self.fresh(prefix + name), each) for name, each in named.items()]

@@ -14,6 +14,9 @@ from nets import Net, planned
 from ranks import EAGER_TO_SPLIT, check_piece, check_training, mesh_of, on_ranks
 from shardwright import Refusal
 from shardwright.torch import parallelize
+from shardwright.torch._distribute.code import TensorType
+from shardwright.torch._distribute.tracing import Tracer
+from shardwright.torch._kernels import RECURRENT, SUBSTITUTE_KERNELS
 from shardwright.torch._reader import read_model
 from torch import nn
 from torch.nn import functional
@@ -304,6 +307,25 @@ def test_a_forward_hook_is_traced_with_a_warning_and_one_that_changes_gradients_
     module.layer.register_full_backward_hook(lambda _, inputs, __: (inputs[0] * 2,))
     with pytest.raises(Refusal, match="layer has a backward hook"):
         planned(module, x)
+
+
+def test_a_frozen_batch_norm_on_cuda_has_no_results_of_other_shapes_than_its_rule_gives():
+    module = nn.Sequential(nn.BatchNorm1d(6), nn.ReLU(inplace=True)).eval()
+    plan = shardwright.torch.plan(module, torch.ones(4, 6), "a=1", device="cuda")
+    assert {each.shape for each in plan.tensors.values()} == {(4, 6), (6,)}
+    assert all(each["results"][1:] in ([], [None, None]) for each in plan.program(0)["instructions"])
+
+
+@pytest.mark.parametrize(("op", "gates"), zip(RECURRENT, (4, 3, 1, 1), strict=True))
+def test_recurrent_layers_can_be_traced_for_cuda(op, gates):
+    def layer(x, state, *weights):
+        return SUBSTITUTE_KERNELS[op](
+            x, [state] * 2 if gates == 4 else state, weights, False, 1, 0.0, True, False, True
+        )
+
+    shapes = (4, 3, 6), (1, 4, 2), (2 * gates, 6), (2 * gates, 2)
+    template = Tracer(torch.device("cuda", 0)).trace(layer, [TensorType.dense(each, torch.float32) for each in shapes])
+    assert [each.type.shape for each in template.outputs] == [(4, 3, 2)] + [(1, 4, 2)] * (2 if gates == 4 else 1)
 
 
 def test_a_module_is_traced_for_the_device_that_it_will_run_on():
