@@ -22,11 +22,13 @@ Json failure(const char* code, const std::string& message) {
 Json answer(const QueryContext& context, const Json& query) {
   if (!query.is_object()) refuse("a query must be a JSON object");
   if (!query.contains("op")) {
-    allow_keys(query, "a query without \"op\"", {"reshard", "shard", "schedule", "tile", "op_type", "device_shape"});
+    allow_keys(query, "a query without \"op\"",
+               {"reshard", "shard", "recipe", "schedule", "tile", "op_type", "device_shape"});
     if (query.size() != 1) refuse("a query asks one thing, and this asks {}", query.size());
   }
   if (const Json* request = find_field(query, "reshard")) return json_of(answer_reshard(context, *request));
   if (const Json* request = find_field(query, "shard")) return answer_shard(*request);
+  if (const Json* recipe = find_field(query, "recipe")) return {{"recipe", json_of(recipe_from(*recipe))}};
   if (const Json* request = find_field(query, "schedule")) return answer_schedule(*request);
   if (std::optional<Json> tiling = answer_tiling(context, query)) return std::move(*tiling);
   return query.contains("mesh") ? json_of(answer_by_layouts(context, query))

@@ -1,11 +1,14 @@
 #include "api/summary/summary.h"
 
+#include <algorithm>
+
 #include "api/json/training_json.h"
 #include "api/query/by_counts.h"
 #include "api/summary/pipeline_figures.h"
 #include "api/summary/training_figures.h"
 #include "core/layout/layout_text.h"
 #include "planner/control/nesting.h"
+#include "planner/recipe_meshes.h"
 
 namespace shardwright {
 namespace {
@@ -39,6 +42,19 @@ void add_training_figures(Json& figures, const Plan& plan) {
   figures["rows_per_second"] = throughput.rows_per_second;
   if (throughput.tokens_per_second > 0) figures["tokens_per_second"] = throughput.tokens_per_second;
   figures["utilisation"] = throughput.utilisation;
+}
+
+// Whether asking for the recipe gives that mesh. A free search may find one that uses the axis named dp as its tp.
+bool gives_mesh(const Recipe& recipe, const Mesh& mesh) {
+  const Degrees degrees{.dp = recipe.dp.value_or(1),
+                        .cp = recipe.cp.value_or(1),
+                        .tp = recipe.tp.value_or(1),
+                        .ep = recipe.ep.value_or(1)};
+  if (degrees.dp % degrees.ep != 0 && degrees.ep % degrees.cp != 0) return false;  // Only in an edited plan file.
+  const Mesh own = mesh_of(degrees);
+  return std::ranges::equal(own.axes(), mesh.axes(), [&](Axis first, Axis second) {
+    return first.size == second.size && own.text(first) == mesh.text(second);
+  });
 }
 
 // `best` is the summary of the plan that won.
@@ -167,6 +183,7 @@ Json summary_of(const Plan& plan, const std::vector<MeshTrial>& trials) {
   Json summary = estimate_to_json(plan);
   summary["memory_bytes"] = plan.request.memory_limit();
   summary.update(mesh_fields(mesh));
+  if (plan.recipe) summary["recipe_gives_mesh"] = gives_mesh(*plan.recipe, mesh);
   if (plan.pipeline) summary["pipeline"] = pipeline_to_json(plan);
   summary["cluster"] = plan.request.cluster.name;
   for (const auto& [key, tensors] : {std::pair{"inputs", &bound.inputs}, std::pair{"outputs", &bound.outputs}}) {

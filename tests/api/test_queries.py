@@ -36,3 +36,12 @@ def test_a_query_by_strategy_takes_steps_but_splits_no_whole_factor():
     assert query(op="onnx.Softmax", inputs=[{"shape": [8, 2**24], "layout": "[_, a]"}], mesh="a=2")["steps"]
     with pytest.raises(Refusal, match="whole"):
         query(op="onnx.Softmax", inputs=[{"shape": [8, 8]}], devices=2, strategy=[[1, 2]])
+
+
+def test_a_recipe_is_read_as_a_plan_reads_it():
+    wanted = {"dp": 2, "recompute": "full", "fused": 1}
+    assert query(recipe=" fused = 1, dp=2,recompute=full")["recipe"] == wanted
+    assert query(recipe={"dp": "2", "tp": None, "recompute": "full", "fused": True})["recipe"] == wanted
+    assert query(recipe="any")["recipe"] == query(recipe={})["recipe"] == {}
+    with pytest.raises(Refusal, match="gives dp twice"):
+        query(recipe="dp=2,dp=4")

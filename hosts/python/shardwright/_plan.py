@@ -10,6 +10,7 @@ from shardwright._errors import Refusal
 from shardwright._graph import Graph
 from shardwright._layouts import Shard, shard
 from shardwright._native import Json, Mesh, Path, decode, encode, encode_path, listed, native
+from shardwright._recipes import GivenRecipe, Recipe
 
 MOST_DISPLAYED = 500
 
@@ -49,7 +50,7 @@ class Plan:
         self.received_bytes: float = self.summary["received_bytes"]
         self.collectives: dict[str, int] = self.summary["collectives"]
         self.without_rule: list[str] = self.summary["without_rule"]
-        self.recipe: dict[str, int | str] | None = self.summary.get("recipe")
+        self.recipe: Recipe | None = self.summary.get("recipe")
 
     @functools.cached_property
     def tensors(self) -> dict[str, Tensor]:
@@ -152,7 +153,7 @@ def plan(
     mesh: Mesh | None = None,
     *,
     devices: int | None = None,
-    recipe: Mapping[str, int | str] | str | None = None,
+    recipe: GivenRecipe | None = None,
     pins: Mapping[str, str] | Path | None = None,
     dims: Mapping[str, int] | None = None,
     dynamic: str | Iterable[str] | Mapping[str, int | tuple[int, int]] | None = None,

@@ -123,7 +123,7 @@ def test_experts_and_a_split_sequence(tmp_path):
     [
         (LLAMA, ["--mesh", "tp=2"], "--mesh applies only to an ONNX file"),
         (LLAMA, ["--batch=0"], "batch must be a count from 1"),
-        (LLAMA, ["--recipe=tp=2,tp=4"], "with each key once"),
+        (LLAMA, ["--recipe=tp=2,tp=4"], "gives tp twice"),
         ([], [], "has no model_type"),
         ({"model_type": "lama"}, [], "does not know the architecture 'lama'; did you mean 'llama'"),
         ({"model_type": "mine", "auto_map": {"AutoConfig": "code.Config"}}, [], "own code is never run"),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-Recipe = dict[str, int | str]
+from shardwright._recipes import Recipe
 
 COLUMNS = ("dp", "cp", "tp", "pp", "ep", "zero", "microbatch", "recompute", "schedule", "sequence_parallel")
 SWITCHES = ("overlap_dp", "overlap_tp", "fused")

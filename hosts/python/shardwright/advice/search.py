@@ -8,7 +8,8 @@ from typing import NamedTuple
 from shardwright._errors import Refusal
 from shardwright._native import Json
 from shardwright._plan import Plan
-from shardwright.advice.answer import SWITCHES, Recipe
+from shardwright._recipes import Recipe
+from shardwright.advice.answer import SWITCHES
 from shardwright.advice.trainers import MESH_KEYS, Choices, Facts, Trainer, divisors
 
 LAYER_NUMBER = re.compile(r"\.(\d+)\.")

@@ -3,42 +3,27 @@
 import dataclasses
 import math
 import os
-from collections.abc import Mapping
 
 from shardwright._engine import Cluster, Engine
 from shardwright._errors import Refusal
 from shardwright._native import Json, Path
 from shardwright._plan import Plan, plan
-from shardwright.advice.answer import Advice, Estimate, Recipe
+from shardwright._recipes import GivenRecipe, Recipe, recipe_from
+from shardwright.advice.answer import Advice, Estimate
 from shardwright.advice.configs import read_config
 from shardwright.advice.megatron import MEGATRON
 from shardwright.advice.search import best_for, found_in, is_ulysses, layers_by_stage, seconds_of
 from shardwright.advice.torchtitan import TORCHTITAN
-from shardwright.advice.trainers import MESH_KEYS, Choices, Facts, Trainer
+from shardwright.advice.trainers import Choices, Facts, Trainer
 
 TRAINERS = {"megatron": MEGATRON, "torchtitan": TORCHTITAN}
 MOST = {"devices": 1 << 20, "batch": 1 << 20, "length": 1 << 24, "count": 1 << 20}
 
 
-def recipe_from(given: Mapping[str, int | str] | str | None) -> Recipe:
-    """The engine checks the keys and the values."""
-    if not isinstance(given, str):
-        return dict(given or {})
-    recipe: Recipe = {}
-    for entry in [] if given.strip() == "any" else given.split(","):
-        key, sign, value = map(str.strip, entry.partition("="))
-        if not sign or key in recipe:
-            raise Refusal(f"the recipe '{given}' is not of the form dp=8,zero=3, with each key once")
-        recipe[key] = int(value) if value.isdecimal() else value
-    return recipe
-
-
-def check_counts(recipe: Recipe, **counts: int) -> None:
-    in_recipe = {key: recipe[key] for key in (*MESH_KEYS, "microbatch") if key in recipe}
-    for name, value in (counts | in_recipe).items():
-        most = MOST.get(name, MOST["devices"])
-        if not isinstance(value, int) or not 1 <= value <= most:
-            raise Refusal(f"{name} must be a count from 1 to {most}, not {value!r}")
+def check_counts(**counts: int) -> None:
+    for name, value in counts.items():
+        if not isinstance(value, int) or not 1 <= value <= MOST[name]:
+            raise Refusal(f"{name} must be a count from 1 to {MOST[name]}, not {value!r}")
 
 
 def estimate_from(figures: Json, tokens: int) -> Estimate:
@@ -63,7 +48,7 @@ def advise(
     length: int,
     cluster: Cluster | None = None,
     memory: int | str | None = None,
-    recipe: Mapping[str, int | str] | str | None = None,
+    recipe: GivenRecipe | None = None,
     trainer: str | None = None,
     count: int = 5,
     engine: Engine | None = None,
@@ -75,8 +60,8 @@ def advise(
     """
     if trainer is not None and trainer not in TRAINERS:
         raise Refusal(f"there is no trainer '{trainer}'; there are {' and '.join(TRAINERS)}")
-    given = recipe_from(recipe)
-    check_counts(given, devices=devices, batch=batch, length=length, count=count)
+    given = {} if recipe is None else recipe_from(recipe, engine)
+    check_counts(devices=devices, batch=batch, length=length, count=count)
     entries = read_config(os.fspath(model))
     from shardwright.advice import models  # Last, since PyTorch and transformers take seconds to import.
 

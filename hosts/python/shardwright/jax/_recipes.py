@@ -6,37 +6,30 @@ the engine places `tp` and the batch with the state taken as stored tensors, and
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import NamedTuple
 
 from shardwright._errors import Refusal
 from shardwright._plan import Plan
+from shardwright._recipes import Recipe
 from shardwright.jax._layouts import Layout
 from shardwright.jax._program import Block, Cond, Equation, Scan, While
 from shardwright.jax._reader import graph_of
 from shardwright.jax._tracing import Trace
 
-Recipe = Mapping[str, int | str] | str
-
 KEYS = ("dp", "cp", "tp", "zero", "sequence_parallel")
 # The function has already decided these, so a recipe may only agree.
-FIXED = {"pp": "1", "ep": "1"}
+FIXED = {"pp": 1, "ep": 1}
 PRODUCTS = {"conv_general_dilated", "dot_general", "gather", "ragged_dot_general"}
 
 
-def entries_of(recipe: Recipe) -> dict[str, str]:
-    if isinstance(recipe, str):
-        words = [word.partition("=") for word in recipe.replace(" ", "").split(",") if word != "any"]
-        recipe = {key: value for key, _, value in words}
-    entries = {key: str(int(value) if isinstance(value, bool) else value) for key, value in recipe.items()}
-    for key, value in entries.items():
+def checked_for_jax(recipe: Recipe) -> Recipe:
+    for key, value in recipe.items():
         if key not in KEYS and FIXED.get(key) != value:
             raise Refusal(
                 f"a recipe for JAX cannot have {key}={value}: it takes {', '.join(KEYS)}. Stages, microbatches and "
                 "recomputation are written in the function"
             )
-    if entries.get("zero", "0") not in ("0", "1", "2", "3"):
-        raise Refusal(f"zero must be a whole number from 0 to 3, and is {entries['zero']!r}")
-    return entries | FIXED
+    return {**recipe, **FIXED}
 
 
 def stored_of(trace: Trace) -> list[str]:
@@ -77,12 +70,16 @@ def sharded(layout: Layout, local_shape: tuple[int, ...], axes: Mapping[str, int
     return Layout(tuple(own + tuple(axes) if dim == longest else own for dim, own in enumerate(layout.dims)))
 
 
-def recipe_pins(
-    trace: Trace, entries: Mapping[str, str], search: Callable[..., Plan]
-) -> list[tuple[dict[str, Any], dict[str, int], dict[str, str]]]:
-    """For each `zero` that may be meant: the recipe in full, its mesh, and the pins."""
+class PinnedRecipe(NamedTuple):
+    recipe: Recipe  # With every key set.
+    mesh: dict[str, int]
+    pins: dict[str, str]
+
+
+def recipe_pins(trace: Trace, recipe: Recipe, search: Callable[..., Plan]) -> list[PinnedRecipe]:
+    """One for each `zero` that may be meant."""
     stored = set(stored_of(trace))
-    counts = ",".join(f"{key}={value}" for key, value in entries.items() if key != "zero")
+    counts = {key: value for key, value in recipe.items() if key != "zero"}
     weights: set[str] = set()
     add_multiplied(trace.program.main, weights)
     roles = {name: "parameter" if name in weights else "constant" for name in stored}
@@ -94,7 +91,8 @@ def recipe_pins(
         return str(sharded(layout, base.tensors[name].local_shape, data) if name in stored and is_sharded else layout)
 
     names = [name for name in trace.program.inputs if name in base.tensors]
-    levels = [int(entries["zero"])] if "zero" in entries else [0, 1, 3] if data else [0]
+    levels = [int(recipe["zero"])] if "zero" in recipe else [0, 1, 3] if data else [0]
     return [
-        ({**(base.recipe or {}), "zero": zero}, base.mesh, {name: pin(name, zero) for name in names}) for zero in levels
+        PinnedRecipe({**(base.recipe or {}), "zero": zero}, base.mesh, {name: pin(name, zero) for name in names})
+        for zero in levels
     ]

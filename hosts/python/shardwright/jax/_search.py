@@ -14,11 +14,12 @@ import shardwright
 from shardwright._engine import Cluster, Engine
 from shardwright._errors import Refusal
 from shardwright._native import Path
+from shardwright._recipes import Recipe
 from shardwright.jax._layouts import EXPRESSIBLE, Layout
 from shardwright.jax._plan import Plan
 from shardwright.jax._program import Program
 from shardwright.jax._reader import graph_of
-from shardwright.jax._recipes import recipe_pins
+from shardwright.jax._recipes import PinnedRecipe, recipe_pins
 from shardwright.jax._tracing import Function, Trace
 
 Pins = Mapping[str, str | PartitionSpec] | Path
@@ -38,7 +39,7 @@ class Request:
     cluster: Cluster | None
     memory: int | str | None
     pins: Pins | None
-    recipe: Mapping[str, str] | None
+    recipe: Recipe | None
     seconds: float | None
     engine: Engine | None
 
@@ -134,7 +135,7 @@ class Search:
         return fitted(self._within, bytes_in(memory))
 
     @functools.cached_property
-    def _recipes(self) -> list[tuple[dict[str, Any], dict[str, int], dict[str, str]]]:
+    def _recipes(self) -> list[PinnedRecipe]:
         ask = functools.partial(self._ask, devices=len(self._request.devices), memory=UNLIMITED)
         return recipe_pins(self._trace, self._request.recipe or {}, ask)
 

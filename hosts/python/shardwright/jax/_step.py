@@ -10,8 +10,9 @@ from jax.sharding import AbstractMesh, AxisType, Mesh
 
 from shardwright._engine import Cluster, Engine
 from shardwright._errors import Refusal
+from shardwright._recipes import GivenRecipe, recipe_from
 from shardwright.jax._plan import Plan
-from shardwright.jax._recipes import Recipe, entries_of
+from shardwright.jax._recipes import checked_for_jax
 from shardwright.jax._search import Pins, Request, Search
 from shardwright.jax._tracing import Function, trace, type_of
 
@@ -79,7 +80,7 @@ def parallelize(
     memory: int | str | None = None,
     *,
     pins: Pins | None = None,
-    recipe: Recipe | None = None,
+    recipe: GivenRecipe | None = None,
     static_argnums: int | Sequence[int] | None = None,
     static_argnames: str | Iterable[str] | None = None,
     donate_argnums: int | Sequence[int] | None = None,
@@ -104,13 +105,11 @@ def parallelize(
     automatic = (
         None if mesh is None or recipe is not None else mesh.update(axis_types=(AxisType.Auto,) * len(mesh.axis_names))
     )
-    entries = None if recipe is None else entries_of(recipe)
+    keys = None if recipe is None else checked_for_jax(recipe_from(recipe, engine))
     options = {
         "static_argnums": static_argnums,
         "static_argnames": static_argnames,
         "donate_argnums": donate_argnums,
         "donate_argnames": donate_argnames,
     }
-    return Step(
-        Function(function, options), Request(automatic, devices, cluster, memory, pins, entries, seconds, engine)
-    )
+    return Step(Function(function, options), Request(automatic, devices, cluster, memory, pins, keys, seconds, engine))

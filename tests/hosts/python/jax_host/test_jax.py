@@ -268,6 +268,7 @@ def test_a_move_keeps_the_values():
         ({"pins": {"params/upp": P("dp")}}, "params/up"),
         ({"pins": {"x": "[2*dp, _]"}}, "the pin of 'x' needs 'strided'"),
         ({"recipe": "dp=2,pp=2"}, "cannot have pp=2"),
+        ({"recipe": "dp=2,dp=4"}, "gives dp twice"),
         ({"recipe": "dp=3,tp=1"}, "devices"),
     ],
 )

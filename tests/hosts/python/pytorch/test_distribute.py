@@ -54,7 +54,7 @@ def test_a_mesh_stays_as_it_was_given_though_the_plan_on_it_is_a_recipe():
     def work():
         mesh = init_device_mesh("cpu", (2,), mesh_dim_names=("dp",))
         model, plain = pair(module, batches[0], mesh=mesh)
-        assert model.plan.recipe["tp"] == 2
+        assert model.plan.recipe["tp"] == 2 and not model.plan.summary["recipe_gives_mesh"]
         for batch in batches:
             check_step(model, plain, batch)
 

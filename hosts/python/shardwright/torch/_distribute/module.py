@@ -17,10 +17,11 @@ from torch.distributed.tensor import DTensor
 from shardwright._engine import Cluster
 from shardwright._errors import Refusal
 from shardwright._native import Path
+from shardwright._recipes import GivenRecipe, recipe_from
 from shardwright.torch._distribute import adam, elementwise
 from shardwright.torch._distribute.compiling import compiler_for, enclosing_backend, full_graphs
 from shardwright.torch._distribute.exports import Arguments
-from shardwright.torch._distribute.planning import Planner, parsed
+from shardwright.torch._distribute.planning import Planner
 from shardwright.torch._distribute.runtime import Options, Runtime
 from shardwright.torch._distribute.weights import distinct_tensors, hugging_face, skeleton_of
 from shardwright.torch._plan import Plan, axes_of
@@ -124,7 +125,7 @@ def distribute(
     module: nn.Module,
     example_inputs: Tensor | Sequence[Any] | Mapping[str, Any],
     mesh: DeviceMesh | None = None,
-    recipe: Mapping[str, int | str] | str | None = None,
+    recipe: GivenRecipe | None = None,
     cluster: Cluster | None = None,
     memory: int | str | None = None,
     pins: Mapping[str, str] | Path | None = None,
@@ -144,7 +145,7 @@ def distribute(
     check_request(module, mesh, recipe)
     ranks = all_ranks() if mesh is None else mesh
     axes = None if mesh is None else axes_of(mesh)
-    planner = Planner(ranks.size(), axes, None if recipe is None else parsed(recipe), pins, cluster, memory)
+    planner = Planner(ranks.size(), axes, None if recipe is None else recipe_from(recipe), pins, cluster, memory)
     options = Options(pad, [outputs] if isinstance(outputs, str) else outputs, reduce_dtype)
     model: Any = skeleton_of(module)
     runtime = Runtime(model, arguments_of(example_inputs), planner, ranks, options)

@@ -9,11 +9,11 @@ from typing import Any
 from shardwright._engine import Cluster
 from shardwright._errors import Refusal
 from shardwright._native import Path
+from shardwright._recipes import Recipe
 from shardwright.torch._distribute.pipeline.stages import depth_of, readers_of
 from shardwright.torch._plan import Plan, plan_model
 from shardwright.torch._reader import Model
 
-Recipe = dict[str, int | str]
 LAYOUT_KEYS = ("dp", "cp", "tp", "pp", "ep", "zero", "sequence_parallel")
 STAGE_KEYS = ("virtual_stages", "schedule")
 RANK_KEYS = ("dp", "cp", "tp", "pp")  # Whose product is the devices.
@@ -21,22 +21,8 @@ RANK_KEYS = ("dp", "cp", "tp", "pp")  # Whose product is the devices.
 LEAST_SEQUENCE_GAIN = 1.05
 
 
-def parsed(recipe: Mapping[str, int | str] | str) -> Recipe:
-    if not isinstance(recipe, str):
-        return {key: value for key, value in recipe.items() if value is not None}
-    pairs = [each.strip().partition("=") for each in recipe.split(",") if recipe.strip() != "any"]
-    if not all(sign for _, sign, _ in pairs):
-        raise Refusal(f"the recipe {recipe!r} is not of the form dp=2,zero=3")
-    return {key.strip(): int(value) if value.strip().isdigit() else value.strip() for key, _, value in pairs}
-
-
 def microbatches_of(plan: Plan) -> int:
     return int(plan.summary.get("training", {}).get("microbatches", 1))
-
-
-def is_on_recipes_mesh(plan: Plan) -> bool:
-    """A free search may find a recipe that uses an axis named `dp` as `tp`. Asking for it would give another mesh."""
-    return all(plan.mesh.get(key, 1) == (plan.recipe or {}).get(key, 1) for key in ("cp", "tp"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +41,7 @@ class Planner:
     def settled_by(self, plan: Plan) -> "Planner":
         pins = {name: each.layout for name, each in plan.tensors.items() if each.role == "parameter"}
         recipe, stages = None, readers_of(plan) if depth_of(plan) > 1 else None
-        if plan.recipe and not self.mesh and is_on_recipes_mesh(plan):
+        if plan.recipe and not self.mesh and plan.summary["recipe_gives_mesh"]:
             keys = LAYOUT_KEYS + (() if stages is None else STAGE_KEYS)
             recipe = (self.recipe or {}) | {key: plan.recipe[key] for key in keys if key in plan.recipe}
         return dataclasses.replace(self, mesh=plan.mesh, recipe=recipe, pins=pins, is_settled=True, stages=stages)
@@ -75,8 +61,7 @@ class Planner:
         return self if self.recipe is None else self.with_keys(pp=1)
 
     def _ranks(self, keys: Sequence[str]) -> int:
-        counts = [(self.recipe or {}).get(key) for key in keys]
-        return math.prod(each for each in counts if isinstance(each, int) and each > 0)
+        return math.prod(int((self.recipe or {}).get(key, 1)) for key in keys)
 
     def _options(self, model: Model, pins: Any) -> dict[str, Any]:
         options: dict[str, Any] = {"pins": pins, "cluster": self.cluster, "memory": self.memory}
@@ -98,8 +83,7 @@ class Planner:
 
     def length_unit(self) -> int:
         """What must divide the sequence."""
-        cp = (self.recipe or {}).get("cp")
-        return cp if isinstance(cp, int) and cp > 0 else 1
+        return self._ranks(["cp"])
 
     def fixes_microbatch(self) -> bool:
         return "microbatch" in (self.recipe or {})
@@ -110,9 +94,10 @@ class Planner:
         most = recipe.pop("microbatch", None)
         if most is None or whole:
             return recipe
-        ranks = recipe.get("dp") or (self.devices // self._ranks(RANK_KEYS) if recipe.keys() & RANK_KEYS else None)
-        if isinstance(most, int) and isinstance(ranks, int) and most > 0 and ranks > 0 and rows % ranks == 0:
-            most = max(each for each in range(1, most + 1) if rows // ranks % each == 0)
+        if recipe.keys() & RANK_KEYS:
+            dp = int(recipe.get("dp", self.devices // self._ranks(RANK_KEYS)))
+            if dp and rows % dp == 0:
+                most = max(each for each in range(1, min(int(most), rows or 1) + 1) if rows // dp % each == 0)
         return recipe | {"microbatch": most}
 
     def for_training(self, model: Model, rows: int, whole: bool = False) -> Plan:
