@@ -6,7 +6,7 @@ import shardwright
 from harness import Refused
 from harness import shardwright as command
 from networks import cluster_file, perceptron, plan, saved
-from shardwright.runtime.manifest import read_manifest
+from shardwright._running.manifest import read_manifest
 
 FIGURES = ("seconds", "received_bytes", "peak_bytes", "collectives", "lower_bound_seconds", "inputs", "outputs")
 

@@ -1,4 +1,4 @@
-"""Tensors by name, in .npz files."""
+"""NumPy's arrays: their reductions, and .npz files of them."""
 
 import zipfile
 from collections.abc import Container
@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 from shardwright._errors import Refusal
 from shardwright._files import written_whole
 
-Arrays = dict[str, NDArray[Any]]
+Array = NDArray[Any]
+Arrays = dict[str, Array]
+
+REDUCTIONS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
 def read_arrays(path: Path, names: Container[str]) -> Arrays:

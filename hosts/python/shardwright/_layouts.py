@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from shardwright._engine import query
-from shardwright._errors import Refusal
-from shardwright._native import Json, Mesh
+from shardwright._native import Mesh
 
 
 class Axis(NamedTuple):
@@ -47,12 +46,3 @@ def shard(layout: str, shape: Sequence[int], mesh: Mesh, rank: int = 0) -> Shard
         reduce=answer["reduce"],
         copies=tuple(answer["copies"]),
     )
-
-
-def mesh_in(manifest: Json) -> dict[str, int]:
-    """In the order of `axes`, since a tool may have sorted the keys. The first release did not write that."""
-    sizes = manifest["mesh"]
-    axes = manifest.get("axes", sizes)
-    if sorted(axes) != sorted(sizes):
-        raise Refusal(f"the axes {axes} are not those of the mesh {sizes}")
-    return {axis: sizes[axis] for axis in axes}

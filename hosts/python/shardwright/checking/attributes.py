@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from shardwright.checking.calls import Example, Json
+from shardwright._native import Json
+from shardwright.checking.calls import Example
 
 
 class Choices(NamedTuple):

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Json = Any
+from shardwright._arrays import Array
+from shardwright._native import Json
 
 # The attributes that a variation may change.
 AXES = ("axis", "dim")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from types import TracebackType
 
 from shardwright._errors import Refusal
-from shardwright._native import decode, encode
-from shardwright.checking.calls import Argument, Example, Fault, Json
+from shardwright._native import Json, decode, encode
+from shardwright.checking.calls import Argument, Example, Fault
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ import torch
 from torch import Tensor
 
 from shardwright import _rank_program as ir
-from shardwright.checking.calls import Call, Fault, Json, are_close
+from shardwright._native import Json
+from shardwright.checking.calls import Call, Fault, are_close
 from shardwright.checking.programs import difference, run_in_lockstep
 from shardwright.torch._collectives import REDUCTIONS
 from shardwright.torch._kernels import primitive

@@ -10,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from shardwright._arrays import Array
 from shardwright._errors import Refusal
+from shardwright._native import Json
 from shardwright.checking import engine
-from shardwright.checking.calls import Array, Call, Example, Json, KernelError, agree, dtype_name, type_text, value_text
+from shardwright.checking.calls import Call, Example, KernelError, agree, dtype_name, type_text, value_text
 from shardwright.checking.kernels import Framework, Kernels
 from shardwright.checking.probe import InputDim, Sample, Split, find_splits, is_linear, samples_of
 from shardwright.checking.verify import Extras, Verdict, verify

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shardwright.checking.calls import Array, Call, Example, KernelError, agree
+from shardwright._arrays import REDUCTIONS, Array
+from shardwright.checking.calls import Call, Example, KernelError, agree
 from shardwright.checking.kernels import Framework
-from shardwright.checking.programs import COMBINE, addends, combined
+from shardwright.checking.programs import addends, combined
 
 SAMPLES = 6
 MOST_TRIES = 200  # For one dimension; they double with each input that has one as long.
@@ -53,7 +54,7 @@ def joins_of(parts: list[Array], whole: Array, share: float) -> list[int | str]:
         if fits and agree(np.concatenate(parts, axis), whole):
             found.append(axis)
     if whole.dtype.kind in "iuf" and all(part.shape == whole.shape for part in parts):
-        found += [reduction for reduction in COMBINE if agree(combined(reduction, parts), whole)]
+        found += [reduction for reduction in REDUCTIONS if agree(combined(reduction, parts), whole)]
         if whole.dtype.kind == "f" and agree(np.asarray(parts[0] * share + parts[1] * (1 - share)), whole):
             found.append("mean")
     return found

@@ -7,17 +7,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from shardwright import _rank_program as ir
-from shardwright.checking.calls import Array, Call, Fault, Json, KernelError, agree, are_close, numpy_dtype, type_text
+from shardwright._arrays import REDUCTIONS, Array
+from shardwright._native import Json
+from shardwright.checking.calls import Call, Fault, KernelError, agree, are_close, numpy_dtype, type_text
 from shardwright.checking.kernels import Framework, GradientCheck
-
-COMBINE: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
 T = TypeVar("T")
 Rank = Generator[Array, Any, list[Array]]  # Yields its operand at each collective, and is sent every rank's.
 
 
 def combined(reduction: str, parts: list[Array]) -> Array:
-    return np.asarray(COMBINE[reduction].reduce(np.stack(parts), dtype=parts[0].dtype))
+    return np.asarray(REDUCTIONS[reduction].reduce(np.stack(parts), dtype=parts[0].dtype))
 
 
 def addends(whole: Array, count: int, random: np.random.Generator) -> list[Array]:
@@ -65,7 +65,7 @@ def primitive(operation: ir.Operation, operands: list[Array], result: ir.Value) 
         case ir.Elementwise(function):
             return getattr(np, "power" if function == "pow" else function)(*operands)
         case ir.Reduce(reduction, axes):
-            return COMBINE[reduction].reduce(operands[0], axes, numpy_dtype(result.dtype), keepdims=True)
+            return REDUCTIONS[reduction].reduce(operands[0], axes, numpy_dtype(result.dtype), keepdims=True)
         case ir.Gather(axis, along):
             return (np.take_along_axis if along else np.take)(operands[0], operands[1], axis)
     raise NotImplementedError(operation)

@@ -25,19 +25,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from shardwright._arrays import Array
+from shardwright._native import Json
 from shardwright.checking.attributes import untried_values
-from shardwright.checking.calls import (
-    Array,
-    Call,
-    Example,
-    Fault,
-    Json,
-    KernelError,
-    agree,
-    dtype_name,
-    type_text,
-    value_text,
-)
+from shardwright.checking.calls import Call, Example, Fault, KernelError, agree, dtype_name, type_text, value_text
 from shardwright.checking.engine import Engine, Entry
 from shardwright.checking.kernels import NO_KERNEL, Framework, Kernels
 from shardwright.checking.probe import InputDim, Sample, find_splits, sample_of, samples_of

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from shardwright._arrays import REDUCTIONS, Array
 
 NAMES = ("AllGather", "AllReduce", "AlltoAll", "AlltoAllV", "ReduceScatter")
-REDUCTIONS: dict[str, Any] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
 @dataclass(frozen=True)

@@ -9,26 +9,28 @@ import mindspore
 import numpy as np
 from mindspore.train import mind_ir_pb2
 
+from shardwright._arrays import Array
 from shardwright._errors import Refusal
-from shardwright.mindspore._collectives import NAMES, Array, Collective
+from shardwright.mindspore._collectives import NAMES, Collective
 
 Message = Any
 Stored = mind_ir_pb2.AttributeProto
 
 CPU_WORLD = b"mccl_world_group"
-DTYPES = {1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64", 9: "bool"} | {
-    10: "float16",
-    11: "float64",
-    12: "uint32",
-    13: "uint64",
-    14: "complex64",
-    15: "complex128",
-}
+DTYPES = {
+    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64", 9: "bool", 10: "float16",
+    11: "float64", 12: "uint32", 13: "uint64", 14: "complex64", 15: "complex128",
+}  # fmt: skip
 
 
 def own_name(name: str) -> str:
     """Without its graph's name."""
     return name.partition(":")[2]
+
+
+def input_names(path: Path) -> list[str]:
+    """In the order in which that model takes them."""
+    return [own_name(each.name) for each in mind_ir_pb2.ModelProto.FromString(path.read_bytes()).graph.input]
 
 
 def value_of(stored: Message) -> Any:
@@ -61,14 +63,11 @@ class Program:
         self.outputs: list[str] = list(self.nodes[last].input) if self.op_of(last) == "MakeTuple" else [last]
 
     def op_of(self, name: str) -> str:
-        node = self.nodes.get(name)
-        return (
-            ""
-            if node is None
-            else node.op_type
-            if node.op_type == "Constant"
-            else self.primitives[node.op_type].op_type
-        )
+        """Empty for an input or a weight."""
+        if name not in self.nodes:
+            return ""
+        op = self.nodes[name].op_type
+        return str(op if op == "Constant" else self.primitives[op].op_type)
 
     def collective(self, name: str) -> Collective:
         node = self.nodes[name]
@@ -134,11 +133,10 @@ class Program:
         model = mind_ir_pb2.ModelProto(primitives=self.model.primitives)
         for field in ("ir_version", "producer_name", "model_version", "little_endian", "mind_ir_version"):
             setattr(model, field, getattr(self.model, field))
-        for each in (
-            each for primitive in model.primitives if primitive.op_type in NAMES for each in primitive.attribute
-        ):
-            if each.name == "group":  # Only collectives of all ranks are left in a stretch.
-                each.s = CPU_WORLD
+        collectives = [each for each in model.primitives if each.op_type in NAMES]
+        for attribute in (attribute for each in collectives for attribute in each.attribute):
+            if attribute.name == "group":  # Only collectives of all ranks are left in a stretch.
+                attribute.s = CPU_WORLD
         graph = model.graph
         graph.name = self.graph.name
         graph.node.extend(self.nodes[name] for name in self.needed(wanted, known))

@@ -13,8 +13,8 @@ import mindspore
 import numpy as np
 from mindspore import communication
 
-from shardwright._arrays import Arrays, write_arrays
-from shardwright.mindspore._collectives import Array, Collective
+from shardwright._arrays import Array, Arrays, write_arrays
+from shardwright.mindspore._collectives import Collective
 from shardwright.mindspore._program import Program
 
 

@@ -1,29 +1,21 @@
-"""Compares the ranks' outputs with the whole model's."""
+"""The whole ONNX model, which `run --check` holds the ranks' outputs against."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
-import ml_dtypes
-import numpy as np
 import onnx
 
+from shardwright._arrays import Arrays
 from shardwright._errors import Refusal
 from shardwright.runtime.devices import Device
 from shardwright.runtime.subgraphs import graphs_in
 from shardwright.runtime.team import describe
-from shardwright.runtime.tensors import Array, Arrays, to_array, to_value
+from shardwright.runtime.tensors import to_array, to_value
 
 QUANTISED = (
     "the model quantises its activations, so a sum in another order may round to the next step, and later layers "
     "spread that. Differences of about a percent need not be a fault; --tolerance allows for them"
 )
-
-
-@dataclass(frozen=True)
-class Verdict:
-    matches: bool
-    detail: str
 
 
 def whole_outputs(model: Path, inputs: Arrays, names: Iterable[str], kernels: tuple[Path, ...]) -> Arrays:
@@ -45,25 +37,3 @@ def quantises_activations(model: Path) -> bool:
         for graph in graphs
         for node in graph.node
     )
-
-
-def compare(got: Array, want: Array, tolerance: float | None = None) -> Verdict:
-    """Floats may differ, by default as far as another order of summation explains, and all else not at all."""
-    if (got.dtype, got.shape) != (want.dtype, want.shape):
-        return Verdict(False, f"it is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}")
-    if "float" not in want.dtype.name:
-        wrong = np.count_nonzero(got != want)
-        return Verdict(not wrong, f"{wrong} of {want.size} elements differ")
-    limits = ml_dtypes.finfo(want.dtype)  # type: ignore[no-untyped-call]
-    if tolerance is None:
-        tolerance = max(1e-4, min(10 * float(limits.eps), 0.25))
-    got, want = got.astype(np.float64), want.astype(np.float64)
-    ordinary = np.abs(want) < float(limits.max) / 4  # Leaves out NaN, and what a mask uses for infinity.
-    scale = float(np.abs(want[ordinary]).mean()) if ordinary.any() else 0.0
-    wrong = np.count_nonzero(~np.isclose(got, want, rtol=tolerance, atol=tolerance * scale, equal_nan=True))
-    errors = np.abs(got[ordinary] - want[ordinary])
-    largest = f"the largest difference is {errors.max(initial=0):.1e}"
-    if not wrong:
-        return Verdict(True, largest)
-    share = f", or {(errors / (np.abs(want[ordinary]) + scale)).max():.1e} as a tolerance" if scale else ""
-    return Verdict(False, f"{wrong} of {want.size} elements differ, and {largest}{share}")

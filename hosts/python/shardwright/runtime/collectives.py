@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from mpi4py import MPI
 
+from shardwright._arrays import Array
 from shardwright._errors import Refusal
 from shardwright.runtime.messages import bytes_of, fits_one_call, swap
 from shardwright.runtime.reductions import reduce_into
 from shardwright.runtime.subgraphs import Collective
-from shardwright.runtime.tensors import Array
 
 # Libraries differ on narrow integers that overflow and on the maximum of a NaN, and lack the narrow floats.
 SUMMED_BY_MPI = {np.dtype(name) for name in ("float32", "float64", "int32", "int64")}

@@ -5,10 +5,9 @@ import sys
 from collections.abc import Callable
 
 from shardwright._arguments import Parser
+from shardwright._running.command import INTERRUPTED, add_common_options
 from shardwright.runtime.start import join_job
 from shardwright.runtime.team import FAILED, RankFailure
-
-INTERRUPTED = 130
 
 
 def setting(text: str) -> tuple[str, str]:
@@ -27,9 +26,7 @@ def parser_for(command: str, description: str, example: str) -> Parser:
         "--provider-option", type=setting, action="append", default=[], metavar="NAME=VALUE", help="such as use_tf32=0"
     )
     parser.add_argument("--threads", type=int, metavar="N", help="of each rank; by default its share of the cores")
-    parser.add_argument("--json", action="store_true", help="print one JSON value")
-    for name in ("--rules", "--plugins"):  # Every command takes them, though programs need no rules.
-        parser.add_argument(name, action="append", help=argparse.SUPPRESS)
+    add_common_options(parser)
     return parser
 
 

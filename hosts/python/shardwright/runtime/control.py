@@ -8,11 +8,12 @@ import onnx
 from onnx import helper
 from onnxruntime import OrtValue
 
+from shardwright._arrays import Array
 from shardwright._errors import Refusal
 from shardwright.runtime.devices import Device
 from shardwright.runtime.steps import Block, Communicate, Values
 from shardwright.runtime.subgraphs import Control
-from shardwright.runtime.tensors import Array, to_value
+from shardwright.runtime.tensors import to_value
 
 
 class ControlStep:

@@ -13,8 +13,9 @@ import onnxruntime
 from onnx import helper
 from onnxruntime import OrtValue
 
+from shardwright._arrays import Array
 from shardwright._errors import Refusal
-from shardwright.runtime.tensors import Array, to_array
+from shardwright.runtime.tensors import to_array
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 

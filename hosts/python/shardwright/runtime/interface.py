@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shardwright._errors import Refusal
-from shardwright.runtime.manifest import Manifest
+from shardwright._running.manifest import Manifest
 from shardwright.runtime.subgraphs import Collective
 
 

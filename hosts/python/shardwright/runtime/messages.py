@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from mpi4py import MPI
 
+from shardwright._arrays import Array
 from shardwright._errors import Refusal
-from shardwright.runtime.tensors import Array
 
 MOST_BYTES = 1 << 30  # Of one call of MPI.
 

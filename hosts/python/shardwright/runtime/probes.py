@@ -27,12 +27,13 @@ from mpi4py import MPI
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
+from shardwright._arrays import Array
 from shardwright._calibration import Traffic, beyond
+from shardwright._native import Json
 from shardwright.runtime.devices import Device
 from shardwright.runtime.program import Program
 from shardwright.runtime.subgraphs import COLLECTIVE_DOMAIN
-from shardwright.runtime.team import Json
-from shardwright.runtime.tensors import Array, to_value
+from shardwright.runtime.tensors import to_value
 
 REPEATS = 4  # Of a probe's nodes in one call.
 STREAMED_ELEMENTS = 16 << 20  # Of each tensor: with three of them, more than a rank's share of any cache.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardwright.runtime.manifest import Estimate
+from shardwright._arrays import Array
+from shardwright._running.manifest import Estimate
 from shardwright.runtime.subgraphs import Collective
-from shardwright.runtime.tensors import Array
 
 
 class Timing(NamedTuple):

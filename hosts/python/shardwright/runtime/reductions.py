@@ -8,8 +8,9 @@ import numpy as np
 from onnx import TensorProto, helper
 from onnxruntime import InferenceSession
 
+from shardwright._arrays import REDUCTIONS, Array
 from shardwright.runtime.devices import Device
-from shardwright.runtime.tensors import REDUCTIONS, Array, kind_of, to_array, to_value
+from shardwright.runtime.tensors import kind_of, to_array, to_value
 
 HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 BLOCK_ELEMENTS = 1 << 18  # Of all the addends together, so that their float32 copies stay in the cache.

@@ -12,15 +12,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shardwright import _native
+from shardwright._arrays import Arrays
 from shardwright._errors import Refusal
+from shardwright._running.manifest import read_manifest
+from shardwright._running.ports import PortSharding, as_dtype, check_shapes, is_fixed
 from shardwright.runtime.devices import settings_from
 from shardwright.runtime.interface import Interface, check_agreement
-from shardwright.runtime.manifest import read_manifest
-from shardwright.runtime.ports import PortSharding, as_dtype, check_shapes, is_fixed
 from shardwright.runtime.profile import Profile, StageTimings, profile_from
 from shardwright.runtime.start import join_job, team_of
 from shardwright.runtime.team import Team
-from shardwright.runtime.tensors import Arrays
 
 KEYS = itertools.count()  # A job's ranks may hold the programs of several sessions.
 

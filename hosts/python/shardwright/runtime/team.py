@@ -5,7 +5,6 @@ from typing import Any, Protocol
 
 from shardwright._errors import Refusal
 
-Json = Any
 Arguments = Callable[[int], tuple[Any, ...]]  # Those for each rank.
 
 # The exit status of a job in which a rank failed. It is that of a refusal, as the cause is mostly in the input.

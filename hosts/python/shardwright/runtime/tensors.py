@@ -1,18 +1,13 @@
-"""Arrays on the host: their reductions, and views between them and ONNX Runtime's values."""
+"""Views between arrays on the host and ONNX Runtime's values."""
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import OrtValue
 
-Array = npt.NDArray[Any]
-Arrays = dict[str, Array]
-
-REDUCTIONS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+from shardwright._arrays import Array
 
 # ONNX Runtime packs several of these into a byte, and NumPy does not, so they alone are copied.
 PACKED = {TensorProto.INT4, TensorProto.UINT4, TensorProto.FLOAT4E2M1, TensorProto.INT2, TensorProto.UINT2}

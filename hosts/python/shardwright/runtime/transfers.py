@@ -5,9 +5,9 @@ import time
 import numpy as np
 from mpi4py import MPI
 
-from shardwright.runtime.manifest import Route
+from shardwright._arrays import Arrays
+from shardwright._running.manifest import Route
 from shardwright.runtime.messages import start_receiving, start_sending
-from shardwright.runtime.tensors import Arrays
 
 
 def send(world: MPI.Intracomm, route: Route, arrays: Arrays) -> None:

@@ -12,16 +12,17 @@ from mpi4py import MPI
 from onnx import helper
 from onnxruntime import OrtValue
 
+from shardwright._arrays import Arrays
 from shardwright._errors import Refusal
+from shardwright._native import Json
+from shardwright._running.manifest import Route
 from shardwright.runtime import probes, transfers
 from shardwright.runtime.devices import ACCELERATORS, Device, Settings, device_for, own_resources
 from shardwright.runtime.interface import Interface
-from shardwright.runtime.manifest import Route
 from shardwright.runtime.profile import Timing
 from shardwright.runtime.program import Program
 from shardwright.runtime.steps import Values
-from shardwright.runtime.team import Json
-from shardwright.runtime.tensors import Arrays, to_array, to_value
+from shardwright.runtime.tensors import to_array, to_value
 
 
 @dataclass

@@ -12,12 +12,14 @@ import numpy as np
 import pytest
 import shardwright
 import shardwright.mindspore
+from shardwright._running.comparison import compare
+from shardwright._running.manifest import read_manifest
 
 mindspore = pytest.importorskip("mindspore")
 
 import cells  # noqa: E402
 from shardwright.mindspore._program import Program  # noqa: E402
-from shardwright.mindspore.run_command import flattened, matches, pieces_of, whole_of  # noqa: E402
+from shardwright.mindspore.run_command import joined, named_results, pieces_of  # noqa: E402
 
 gc.freeze()  # As a rank does, which halves the time of each compilation.
 
@@ -29,15 +31,10 @@ FAST_LINKS = {
 
 
 def run_in_one_process(folder, inputs):
-    """The whole outputs in order, and the collectives that were made."""
-    manifest = json.loads((folder / "manifest.json").read_text())
-    mesh, made = manifest["mesh"], []
-    ports = zip(manifest["inputs"].items(), inputs, strict=True)
-    pieces = {name: pieces_of(name, array, port, mesh) for (name, port), array in ports}
-    ranks = [
-        Program(folder / file).run({name: each[rank] for name, each in pieces.items()}, lambda _: False)
-        for rank, file in enumerate(manifest["programs"])
-    ]
+    """The whole outputs, and the collectives that were made. The manifest is as it was written, so in order."""
+    manifest, made = read_manifest(folder), []
+    pieces = pieces_of(dict(zip(manifest.inputs, inputs, strict=True)), manifest)
+    ranks = [Program(path).run(own, lambda _: False) for path, own in zip(manifest.programs, pieces, strict=True)]
     results, outputs = [None] * len(ranks), []
     while not outputs:
         waiting = []
@@ -49,7 +46,7 @@ def run_in_one_process(folder, inputs):
         given = [dict(zip(each.ranks, each.pieces(operand), strict=True)) for each, operand in waiting]
         results = [each.joined([given[other][rank] for other in each.ranks]) for rank, (each, _) in enumerate(waiting)]
         made += [each for each, _ in waiting[:1]]
-    return [whole_of([own[name] for own in outputs], port, mesh) for name, port in manifest["outputs"].items()], made
+    return joined(outputs, manifest), made
 
 
 def check(cell, inputs, folder, mesh, example=None, **options):
@@ -57,8 +54,8 @@ def check(cell, inputs, folder, mesh, example=None, **options):
     assert not plan.summary["warnings"]
     plan.emit(folder)
     outputs, made = run_in_one_process(folder, inputs)
-    wanted = flattened(cell(*map(mindspore.Tensor, inputs)))
-    assert [index for index, pair in enumerate(zip(outputs, wanted, strict=True)) if not matches(*pair)] == []
+    wanted = named_results(cell(*map(mindspore.Tensor, inputs)), outputs)
+    assert [name for name in outputs if not compare(outputs[name], wanted[name]).matches] == []
     return made
 
 
@@ -156,4 +153,24 @@ def test_the_example_runs_under_msrun(tmp_path, monkeypatch, request):
     command = [request.config.rootpath / "build/bin/shardwright", "run", "programs", "--inputs", "inputs.npz"]
     monkeypatch.setenv("SHARDWRIGHT_PYTHON", sys.executable)
     subprocess.run([*command, "--outputs", "got.npz"], cwd=tmp_path, check=True, timeout=600)
-    assert matches(np.load(tmp_path / "got.npz")["output"], np.load(tmp_path / "expected.npz")["output"])
+    assert compare(np.load(tmp_path / "got.npz")["output"], np.load(tmp_path / "expected.npz")["output"]).matches
+
+
+class Multiples(mindspore.nn.Cell):
+    def construct(self, z, a):
+        return [z - a * factor for factor in range(2, 14)]
+
+
+def test_a_check_does_not_depend_on_the_order_of_the_manifests_keys(tmp_path, monkeypatch, request):
+    """Sorted, `a` comes before `z`, and `output_10` before `output_2`."""
+    z, a = cells.floats(2, 4, 8)
+    model = tmp_path / "model.mindir"
+    mindspore.export(Multiples(), *map(mindspore.Tensor, (z, a)), file_name=str(model), file_format="MINDIR")
+    shardwright.plan(model, "tp=1").emit(tmp_path / "programs")
+    manifest = tmp_path / "programs/manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()), sort_keys=True))
+    np.savez(tmp_path / "in.npz", z=z, a=a)
+    monkeypatch.setenv("SHARDWRIGHT_PYTHON", sys.executable)
+    words = ["run", "programs", "--inputs", "in.npz", "--check", model, "--json"]
+    printed = subprocess.check_output([request.config.rootpath / "build/bin/shardwright", *words], cwd=tmp_path)
+    assert [each["matches"] for each in json.loads(printed)["check"].values()] == [True] * 12

@@ -37,6 +37,20 @@ def test_a_transformer_is_run_checked_and_profiled_on_a_calibrated_cluster(tmp_p
     assert all(row["predicted"] > 0 and row["measured"] > 0 for row in profile["collectives"])
 
 
+def test_a_manifest_with_sorted_keys_means_the_same(tmp_path):
+    model = tmp_path / "model.onnx"
+    ports = "(float[4,6] x, float[4,6] b) => (float[4,6] y, float[4,6] c)"
+    onnx.save(parse(f"g {ports} {{ y = Sub(x, b) c = Div(x, b) }}"), model)
+    pins = ["--pin", "x=[z, a]", "--pin", "b=[a, _]", "--pin", "y=[z*a, _]", "--pin", "c=[_, z]"]
+    shardwright("plan", model, "--mesh", "z=2,a=2", *pins, "--emit", tmp_path / "programs")
+    manifest = tmp_path / "programs/manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()), sort_keys=True))
+    x, b = np.random.default_rng(0).random((2, 4, 6), np.float32)
+    np.savez(tmp_path / "in.npz", x=x, b=b)
+    report = shardwright("run", tmp_path / "programs", "--inputs", tmp_path / "in.npz", "--check", model, "--json")
+    assert {name: each["matches"] for name, each in json.loads(report)["check"].items()} == {"y": True, "c": True}
+
+
 def test_four_ranks_show_how_latency_grows():
     link = json.loads(shardwright("calibrate", "--seconds", 0, "--ranks", 4, "--json"))["links"]["default"]
     assert min(link["latency"], link["hop_latency"]) >= 0 and link["latency"] + link["hop_latency"] > 0

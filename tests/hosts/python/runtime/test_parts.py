@@ -8,7 +8,9 @@ import pytest
 from layouts import Layout
 from onnx import TensorProto, helper
 from shardwright import Refusal
-from shardwright.runtime.check import compare
+from shardwright._running.comparison import compare
+from shardwright._running.manifest import Estimate, Port
+from shardwright._running.ports import PortSharding
 from shardwright.runtime.devices import (
     CUDA,
     Accelerator,
@@ -19,8 +21,6 @@ from shardwright.runtime.devices import (
     own_resources,
     settings_from,
 )
-from shardwright.runtime.manifest import Estimate, Port
-from shardwright.runtime.ports import PortSharding
 from shardwright.runtime.profile import StageTimings, Timing, profile_from
 from shardwright.runtime.reductions import reduce_into
 from shardwright.runtime.start import job_size
@@ -174,6 +174,14 @@ def test_too_few_accelerators_are_refused():
 )
 def test_a_check_allows_rounding_and_no_more(got, want, matches):
     assert compare(np.array(got, np.float32), np.array(want, np.float32)).matches == matches
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, ml_dtypes.bfloat16, ml_dtypes.float8_e5m2])
+def test_a_check_knows_each_dtypes_rounding(dtype):
+    want = np.array([1 + 1j, 2] if dtype is np.complex64 else [1, 2]).astype(dtype)
+    rounded = (want.astype(np.result_type(dtype, np.float32)) * (1 + ml_dtypes.finfo(dtype).eps)).astype(dtype)
+    assert (rounded != want).all() and compare(rounded, want).matches
+    assert not compare(want.conj() if dtype is np.complex64 else -want, want).matches
 
 
 def test_a_check_holds_integers_exactly():

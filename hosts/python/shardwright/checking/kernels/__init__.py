@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from shardwright._arrays import Array
 from shardwright._errors import Refusal
+from shardwright._native import Json
 from shardwright._rank_program import RankProgram
 from shardwright.checking.attributes import Choices, choices_in_signature
-from shardwright.checking.calls import Array, Call, Example, Json, KernelError
+from shardwright.checking.calls import Call, Example, KernelError
 
 NO_KERNEL = "its framework has no CPU kernel for it"
 # How the frameworks say so.

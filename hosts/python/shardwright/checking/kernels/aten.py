@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from shardwright._arrays import Array
 from shardwright._aten import arranged, bound_arguments, operator_named
 from shardwright.checking import gradients
 from shardwright.checking.attributes import Choices, choices_of
-from shardwright.checking.calls import Array, Call
+from shardwright.checking.calls import Call
 from shardwright.checking.kernels import Framework, GradientCheck
 
 # Namespaces with built-in rules.

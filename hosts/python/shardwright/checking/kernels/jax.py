@@ -11,7 +11,8 @@ from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 from jax.extend.core import primitives
 
-from shardwright.checking.calls import Array, Call
+from shardwright._arrays import Array
+from shardwright.checking.calls import Call
 from shardwright.checking.kernels import Framework
 
 Kernel = Callable[..., Any]

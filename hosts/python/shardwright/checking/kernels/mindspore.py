@@ -10,8 +10,10 @@ from mindspore.ops import operations
 from mindspore.ops.auto_generate import gen_ops_prim
 from mindspore.ops.operations import _inner_ops, nn_ops
 
+from shardwright._arrays import Array
+from shardwright._native import Json
 from shardwright.checking.attributes import Choices, choices_in_signature
-from shardwright.checking.calls import Array, Call, Json
+from shardwright.checking.calls import Call
 from shardwright.checking.kernels import Framework
 
 # Primitives insist on the types of their arguments, and have no schema to ask.

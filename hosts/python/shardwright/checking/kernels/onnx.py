@@ -13,8 +13,10 @@ import onnxruntime
 from onnx import AttributeProto, helper
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, get_all_operator_schema
 
+from shardwright._arrays import Array
+from shardwright._native import Json
 from shardwright.checking.attributes import Choices, choices_of
-from shardwright.checking.calls import Argument, Array, Call, Example, Json
+from shardwright.checking.calls import Argument, Call, Example
 from shardwright.checking.kernels import Framework
 
 OLDEST_OPSET = 7  # ONNX Runtime promises nothing before it.

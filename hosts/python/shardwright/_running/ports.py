@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from shardwright._arrays import REDUCTIONS, Array
 from shardwright._errors import Refusal
 from shardwright._layouts import shard
-from shardwright.runtime.manifest import Port
-from shardwright.runtime.tensors import REDUCTIONS, Array
+from shardwright._running.manifest import Port
 
 # What the other ranks of a pending input are given, so that the reduction yields the first one's slice.
 NEUTRAL = {"sum": 0, "prod": 1}

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from shardwright._errors import Refusal
-from shardwright._layouts import mesh_in
 
 FORMAT, VERSIONS = "shardwright.programs", (1, 2, 3)
 
@@ -49,7 +48,10 @@ class Route(NamedTuple):
 
 @dataclass(frozen=True)
 class Manifest:
-    """Has a program for each rank of each stage. `mesh` is one stage's, and no carried pair leaves its stage."""
+    """Has a program for each rank of each stage. `mesh` is one stage's, and no carried pair leaves its stage.
+
+    The order of `inputs` and `outputs` means nothing, since a tool may have sorted the file's keys.
+    """
 
     mesh: dict[str, int]
     programs: list[Path]
@@ -76,6 +78,15 @@ class Manifest:
             for target in targets:
                 sends.setdefault(self.stages[target].ranks[place], []).append(name)
         return Route([self.stages[source].ranks[place] for source in sorted(set(stage.receives.values()))], sends)
+
+
+def mesh_in(content: dict[str, Any]) -> dict[str, int]:
+    """In the order of `axes`, since a tool may have sorted the keys. The first release did not write that."""
+    sizes = content["mesh"]
+    axes = content.get("axes", sizes)
+    if sorted(axes) != sorted(sizes):
+        raise ValueError(f"the axes {axes} are not those of the mesh {sizes}")
+    return {axis: sizes[axis] for axis in axes}
 
 
 def ports_from(entries: dict[str, Any]) -> dict[str, Port]:
