@@ -1,8 +1,9 @@
 """The arguments of the subcommands that are written in Python."""
 
 import argparse
-import difflib
 from collections.abc import Sequence
+
+from shardwright._errors import suggestion
 
 
 class Parser(argparse.ArgumentParser):
@@ -22,6 +23,5 @@ class Parser(argparse.ArgumentParser):
         known = list(self._option_string_actions)
         for name in (word.partition("=")[0] for word in words if word.startswith("--") and word != "--"):
             if name not in known:
-                hint = "".join(f"; did you mean {near!r}?" for near in difflib.get_close_matches(name, known, 1))
-                self.error(f"there is no option {name!r}{hint}")
+                self.error(f"there is no option {name!r}{suggestion(name, known)}")
         return self.parse_args(words)

@@ -1,6 +1,8 @@
 """How the engine's errors and messages reach Python. module.cpp calls `fail` and `log`."""
 
+import difflib
 import logging
+from collections.abc import Iterable
 from typing import NoReturn
 
 
@@ -15,6 +17,11 @@ class Refusal(ValueError):
     def __init__(self, message: str, code: str = "invalid_input") -> None:
         super().__init__(message)
         self.code = code
+
+
+def suggestion(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
+    """The end of a message about a name that may be mistyped. It is empty if no known one is that much like it."""
+    return "".join(f"; did you mean '{near}'?" for near in difflib.get_close_matches(name, list(known), 1, likeness))
 
 
 def fail(code: str, message: str) -> NoReturn:

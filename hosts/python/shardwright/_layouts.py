@@ -1,5 +1,6 @@
-"""What a layout means for one rank."""
+"""What a layout means for one rank, and the texts of simple ones."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -46,3 +47,18 @@ def shard(layout: str, shape: Sequence[int], mesh: Mesh, rank: int = 0) -> Shard
         reduce=answer["reduce"],
         copies=tuple(answer["copies"]),
     )
+
+
+def layout_text(dims: Sequence[Sequence[str]]) -> str:
+    """From the axes that split each dimension."""
+    return f"[{', '.join('*'.join(axes) or '_' for axes in dims)}]"
+
+
+def rows_layout(ndim: int, axes: Sequence[str] = ()) -> str:
+    """Dimension 0 is split on the axes, and the others are whole."""
+    return layout_text([axes, *[()] * ndim][:ndim])
+
+
+def without_windows(layout: str) -> str:
+    """Each `window(...)` of a layout that the engine wrote gives way to the split that it surrounds."""
+    return re.sub(r"window\((.*?)\)", r"\1", layout)

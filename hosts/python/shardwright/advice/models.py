@@ -1,7 +1,6 @@
 """Builds a language model from its config, with no weights, and reads the graph of its loss."""
 
 import contextlib
-import difflib
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from torch import Tensor, nn
 from transformers.masking_utils import ALL_MASK_ATTENTION_FUNCTIONS
 
 from shardwright._engine import Engine
-from shardwright._errors import Refusal
+from shardwright._errors import Refusal, suggestion
 from shardwright._native import Json
 from shardwright.torch._reader import Model, read_model
 
@@ -52,10 +51,9 @@ def refusing(what: str) -> Iterator[None]:
 def config_from(entries: dict[str, Json]) -> Any:
     kind, known = entries["model_type"], transformers.CONFIG_MAPPING
     if kind not in known:
-        hint = "".join(
-            f"; did you mean '{near}'?" for near in difflib.get_close_matches(kind, list(known.keys()), 1, 0.8)
+        remote = (
+            ", and a model's own code is never run" if "auto_map" in entries else suggestion(kind, known.keys(), 0.8)
         )
-        remote = ", and a model's own code is never run" if "auto_map" in entries else hint
         raise Refusal(f"transformers {transformers.__version__} does not know the architecture '{kind}'{remote}")
     with refusing(f"read this config of a {kind}"):
         return known[kind].from_dict(
@@ -126,12 +124,11 @@ def caveats(entries: dict[str, Json], built: Built, length: int) -> list[str]:
     """Where the model that is planned differs from what its name may suggest."""
     config = built.module.config
     window, positions = first_of(config, "sliding_window"), first_of(config, "max_position_embeddings")
-    is_fused = config._attn_implementation == "sdpa"
+    is_fused, is_part = config._attn_implementation == "sdpa", config.model_type != entries["model_type"]
+    is_quantised = "quantization_config" in entries
     found = {
-        "Only the language model is planned, without the parts for images or sound": config.model_type
-        != entries["model_type"],
-        "The weights are planned in bfloat16, though the config is of a quantised model": "quantization_config"
-        in entries,
+        "Only the language model is planned, without the parts for images or sound": is_part,
+        "The weights are planned in bfloat16, though the config is of a quantised model": is_quantised,
         f"The length is above the model's max_position_embeddings, {positions}": 0 < positions < length,
         f"Attention is costed over the whole length, though it has a window of {window}": 0 < window < length,
         "The layers for multi-token prediction are not planned": entries.get("num_nextn_predict_layers"),

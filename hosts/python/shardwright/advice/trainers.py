@@ -31,9 +31,7 @@ class Trainer:
     name: str
     values: Choices
     rules: Sequence[Rule]
-    likenesses: Sequence[
-        Rule
-    ]  # Where one does not hold, the trainer runs the plan a little otherwise, as its text says.
+    likenesses: Sequence[Rule]  # Where one does not hold, it runs the plan a little otherwise, as the text says.
     settings: Callable[[Facts, Sequence[int]], Settings]  # From a whole recipe, and the count of layers in each stage.
     text: Callable[[Settings], str]  # A file in which a line that starts with # is a comment.
 

@@ -17,7 +17,7 @@ from torch import Tensor
 from shardwright import _rank_program as ir
 from shardwright._native import Json
 from shardwright.checking.calls import Call, Fault, are_close
-from shardwright.checking.programs import difference, run_in_lockstep
+from shardwright.checking.programs import collective, difference, run_in_lockstep
 from shardwright.torch._collectives import REDUCTIONS
 from shardwright.torch._kernels import primitive
 
@@ -54,16 +54,6 @@ def distribute(whole: Tensor, sharding: Json) -> list[Tensor]:
 
 def combined(reduction: str, parts: Sequence[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else REDUCTIONS[reduction](torch.stack(list(parts)), 0).to(parts[0].dtype)
-
-
-def collective(operation: ir.Collective, by_rank: Sequence[Tensor]) -> Tensor:
-    parts = [by_rank[member] for member in operation.group]
-    match operation:
-        case ir.AllReduce(reduce=reduction):
-            return combined(reduction, parts)
-        case ir.AllGather(axis=axis):
-            return torch.cat(parts, axis)
-    raise NotImplementedError(operation)
 
 
 class GradientCheck:
@@ -111,7 +101,7 @@ class GradientCheck:
             if isinstance(operation, ir.Invoke):
                 results = self._invoke(replace(self._call, attrs=operation.attributes(self._call.attrs)), operands)
             elif isinstance(operation, ir.Collective):
-                results = [collective(operation, (yield values[each.operands[0]]))]
+                results = [collective(operation, (yield values[each.operands[0]]), combined, torch.cat)]
             else:
                 results = [primitive(operation, program.value(each.results[0]), CPU)(*operands)]
             values.update(zip(each.results, results, strict=True))

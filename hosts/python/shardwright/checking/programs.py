@@ -1,6 +1,6 @@
 """Carries out one strategy: shards the inputs, runs the ranks' programs in lockstep, and checks the results."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -71,13 +71,19 @@ def primitive(operation: ir.Operation, operands: list[Array], result: ir.Value) 
     raise NotImplementedError(operation)
 
 
-def collective(operation: ir.Collective, by_rank: Sequence[Array]) -> Array:
+def collective(
+    operation: ir.Collective,
+    by_rank: Sequence[T],
+    combine: Callable[[str, list[T]], T],
+    concatenate: Callable[[list[T], int], T],
+) -> T:
+    """One of those that a rule's steps make, on the tensors of any library."""
     parts = [by_rank[member] for member in operation.group]
     match operation:
         case ir.AllReduce(reduce=reduction):
-            return combined(reduction, parts)
+            return combine(reduction, parts)
         case ir.AllGather(axis=axis):
-            return np.concatenate(parts, axis)
+            return concatenate(parts, axis)
     raise NotImplementedError(operation)
 
 
@@ -105,7 +111,7 @@ def run_rank(program: ir.RankProgram, inputs: dict[int, Array], call: Call, kern
             continue
         operands = [values[id] for id in each.operands]
         if isinstance(operation, ir.Collective):
-            value = collective(operation, (yield operands[0]))
+            value = collective(operation, (yield operands[0]), combined, np.concatenate)
         else:
             value = primitive(operation, operands, types[0])
         values[each.results[0]] = np.asarray(value).astype(numpy_dtype(types[0].dtype))

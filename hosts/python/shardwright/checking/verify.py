@@ -18,7 +18,6 @@ too. PyTorch's gradients are, but for calls that have no derivative or draw rand
 """
 
 import contextlib
-import re
 import shlex
 import zlib
 from dataclasses import dataclass, field, replace
@@ -26,6 +25,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from shardwright._arrays import Array
+from shardwright._layouts import without_windows
 from shardwright._native import Json
 from shardwright.checking.attributes import untried_values
 from shardwright.checking.calls import Call, Example, Fault, KernelError, agree, dtype_name, type_text, value_text
@@ -94,7 +94,7 @@ def split_dims(trial: Json, call: Call) -> set[InputDim]:
 
 def layout_options(trial: Json) -> list[str]:
     """A layout cannot state a halo. Given the plain split, `shardwright op` shows the move that fetches it."""
-    layouts = [re.sub(r"window\((.*?)\)", r"\1", each["layout"]) for each in trial["inputs"]]
+    layouts = [without_windows(each["layout"]) for each in trial["inputs"]]
     return [word for layout in layouts for word in ("--layout", layout)]
 
 

@@ -1,13 +1,13 @@
 """`shardwright verify`."""
 
-import difflib
 import fnmatch
 import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from shardwright._errors import Refusal
+from shardwright._errors import Refusal, suggestion
+from shardwright._files import written_whole
 from shardwright.checking import engine, report, workers
 from shardwright.checking.kernels import dialect_of
 from shardwright.checking.options import natural, parser_for
@@ -21,8 +21,7 @@ def chosen(entries: list[engine.Entry], names: list[str]) -> list[engine.Entry]:
     for name in names:
         found = [op for glob in (name, f"*.{name}", f"*.{name}.default") for op in fnmatch.filter(ops, glob)]
         if not found:
-            hint = "".join(f"; did you mean '{op}'?" for op in difflib.get_close_matches(name, ops, 1))
-            raise Refusal(f"the operator '{name}' has no rule{hint}", "unknown_operator")
+            raise Refusal(f"the operator '{name}' has no rule{suggestion(name, ops)}", "unknown_operator")
         wanted.update(found)
     return [entry for entry in entries if entry.op in wanted]
 
@@ -45,9 +44,8 @@ def main(words: list[str]) -> int:
         for line in [] if options.json else report.lines_for(verdict, entry.source, entry.built_in):
             print(line, flush=True)
     if options.markdown:
-        staged = options.markdown.with_name(f".{options.markdown.name}.part")
-        staged.write_text(report.markdown(entries, verdicts))
-        staged.replace(options.markdown)
+        with written_whole(options.markdown) as file:
+            file.write(report.markdown(entries, verdicts).encode())
     whole = {"counts": report.counts(verdicts), "operators": [asdict(verdict) for verdict in verdicts]}
     print(json.dumps(whole) if options.json else "\n".join(report.summary(verdicts)))
     statuses = {verdict.status for verdict in verdicts}

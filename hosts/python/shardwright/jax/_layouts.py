@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import NamedSharding, PartitionSpec
 
+from shardwright._layouts import layout_text
 from shardwright.jax._routes import Axes, route
 
 # What the engine is told. XLA itself does the work of a rule's steps.
@@ -42,7 +43,7 @@ class Layout(NamedTuple):
         return Layout(tuple(() if each is None else each if isinstance(each, tuple) else (each,) for each in entries))
 
     def __str__(self) -> str:
-        return f"[{', '.join('*'.join(axes) or '_' for axes in self.dims)}]"
+        return layout_text(self.dims)
 
     @property
     def spec(self) -> PartitionSpec:

@@ -43,6 +43,11 @@ class Group(NamedTuple):
         return [by_rank[rank] for rank in sorted(range(len(by_rank)), key=self.members.__getitem__)]
 
 
+def as_bytes(tensor: Tensor) -> Tensor:
+    """Backends lack some dtypes. This is a view, so the tensor must be contiguous."""
+    return tensor.view(-1).view(torch.uint8)
+
+
 def resized(shape: Sequence[int], axis: int, length: int) -> list[int]:
     return [*shape[:axis], length, *shape[axis + 1 :]]
 

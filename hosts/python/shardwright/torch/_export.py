@@ -27,6 +27,7 @@ from shardwright.torch._experts.interface import experts_as_operators
 from shardwright.torch._gradient_ends import changed_operands, mark_gradient_ends
 from shardwright.torch._hooks import check_hooks, drop_tensor_hook
 from shardwright.torch._stand_ins import StandIns
+from shardwright.torch._stored import like
 
 aten = torch.ops.aten
 TRACE = "shardwright.trace"  # The key of a `Trace` in an exported module's `meta`.
@@ -86,9 +87,8 @@ def faked(module: nn.Module, inputs: Any, device: torch.device) -> Iterator[Any]
 
     def fake(tensor: torch.Tensor) -> torch.Tensor:
         with mode:
-            empty = torch.empty(tensor.shape, dtype=tensor.dtype, device=device)
-            like = nn.Parameter(empty, tensor.requires_grad) if isinstance(tensor, nn.Parameter) else empty
-        return fakes.setdefault(id(tensor), like)
+            empty = like(tensor, torch.empty(tensor.shape, dtype=tensor.dtype, device=device))
+        return fakes.setdefault(id(tensor), empty)
 
     tables: list[Any] = [table for each in module.modules() for table in (each._parameters, each._buffers)]
     swapped = [(table, name, value) for table in tables for name, value in table.items() if is_elsewhere(value)]

@@ -8,14 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from shardwright._errors import Refusal
+from shardwright.torch._stored import like
 
 RESETS = ("reset_parameters", "_reset_parameters")
 
 
-def blank(like: Tensor, device: str) -> Tensor:
+def blank(tensor: Tensor, device: str) -> Tensor:
     """What no initialiser fills stays NaN."""
-    empty = torch.full(like.shape, torch.nan if like.is_floating_point() else 0, dtype=like.dtype, device=device)
-    return nn.Parameter(empty, like.requires_grad) if isinstance(like, nn.Parameter) else empty
+    empty = torch.full(tensor.shape, torch.nan if tensor.is_floating_point() else 0, dtype=tensor.dtype, device=device)
+    return like(tensor, empty)
 
 
 def hollow_copy(module: nn.Module) -> Any:
@@ -53,7 +54,7 @@ def check_initialised(name: str, hollow: Tensor, start: Tensor, value: Tensor, l
         raise Refusal(f"{name} is on the meta device, and was changed outside a reset_parameters; {remedy}")
 
 
-def initial_values(module: nn.Module, names: Iterable[str]) -> Iterator[tuple[str, Tensor]]:
+def initial_values(module: nn.Module, names: Iterable[str]) -> Iterator[Tensor]:
     """Each named tensor, whole and on the CPU, in order. Only one submodule's own tensors exist at a time."""
     root = hollow_copy(module)
     for path, group in itertools.groupby(names, lambda name: name.split(".")[:-1]):
@@ -71,4 +72,4 @@ def initial_values(module: nn.Module, names: Iterable[str]) -> Iterator[tuple[st
             table.update(before)
         for name, leaf in leaves.items():
             check_initialised(name, getattr(original, leaf), starts[leaf], values[name], lineage)
-            yield name, values[name].detach().to(starts[leaf].dtype)
+            yield values[name].detach().to(starts[leaf].dtype)

@@ -8,20 +8,18 @@ from typing import Any, NamedTuple, NoReturn
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.amp.grad_scaler import GradScaler
 from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import clip_grad
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from shardwright._errors import Refusal
+from shardwright.torch._overflows import share_overflows
 from shardwright.torch._process_groups import ProcessGroups
 
 # DistributedDataParallel and torch.distributed.checkpoint look for these on a module before they touch its weights.
 DDP_PROBE, CHECKPOINT_PROBE = "_ddp_params_and_buffers_to_ignore", "_fqn_modifiers"
 NOT_BY_ELEMENT = (torch.optim.Adafactor, torch.optim.LBFGS, torch.optim.Muon)
-
-Flags = dict[torch.device, Tensor]  # Whether a gradient on that device is not finite.
 
 
 def refuse_ddp() -> NoReturn:
@@ -80,20 +78,9 @@ def warning_of_pieces(clip: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def sharing_overflows(unscale: Callable[..., Flags]) -> Callable[..., Flags]:
-    """An overflow in one rank's piece makes every rank skip the step and lower its scale."""
-
-    @functools.wraps(unscale)
-    def wrapper(scaler: Any, optimizer: torch.optim.Optimizer, *args: Any, **kwargs: Any) -> Flags:
-        flags = unscale(scaler, optimizer, *args, **kwargs)
-        if flags and (split := first_split(each for group in optimizer.param_groups for each in group["params"])):
-            own = torch.stack([each.to(split.groups.device) for each in flags.values()]).amax(0, keepdim=True)
-            anywhere = split.groups.all_gather_short(own).max()
-            for each in flags.values():
-                each.copy_(anywhere)
-        return flags
-
-    return wrapper
+def ranks_sharing(parameter: Tensor) -> ProcessGroups | None:
+    split = first_split([parameter])
+    return split.groups if split else None
 
 
 @functools.cache
@@ -101,7 +88,7 @@ def split_parameters() -> WeakTensorKeyDictionary:
     """A `Split` for each. From the first call on, PyTorch's optimisers, clipping and GradScaler look here."""
     register_optimizer_step_pre_hook(check_optimizer)
     clip_grad._clip_grads_with_norm_ = warning_of_pieces(clip_grad._clip_grads_with_norm_)
-    GradScaler._unscale_grads_ = sharing_overflows(GradScaler._unscale_grads_)  # type: ignore[method-assign]
+    share_overflows(ranks_sharing)
     return WeakTensorKeyDictionary()
 
 

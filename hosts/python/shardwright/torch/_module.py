@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import hashlib
 import math
 import pathlib
 import warnings
@@ -18,7 +17,7 @@ from torch.distributed.tensor import DTensor
 from shardwright._aten import name_of, value_named
 from shardwright._errors import Refusal
 from shardwright._graph import Result
-from shardwright._layouts import Shard
+from shardwright._layouts import Shard, rows_layout
 from shardwright._native import Path
 from shardwright._rank_program import decode_program
 from shardwright.torch import _misuse
@@ -27,11 +26,12 @@ from shardwright.torch._gradient_ends import can_have_gradient
 from shardwright.torch._plan import Plan, axes_of
 from shardwright.torch._process_groups import ProcessGroups
 from shardwright.torch._program import Program
-from shardwright.torch._reader import first_names, named_inputs, stored_tensors
+from shardwright.torch._reader import named_inputs
 from shardwright.torch._rng import ShardRng, draw_seed
 from shardwright.torch._shard_spec import GatherWhole, ShardSpec
+from shardwright.torch._stored import first_names, stored_tensors
 from shardwright.torch._token_chain import TokenChain
-from shardwright.torch._weights import Weights, whole_layout
+from shardwright.torch._weights import Weights
 
 
 def check_fit(module: nn.Module, plan: Plan, mesh: DeviceMesh) -> None:
@@ -75,8 +75,7 @@ class ParallelModule(nn.Module):
         updates = [program for name in trained for program in plan.update(name, rank)]
         programs = [decode_program(each) for each in (plan.program(rank), *updates)]
         self._groups = groups = ProcessGroups(mesh, programs)
-        digest = hashlib.sha256(repr((plan.tensors, plan.summary["traffic"])).encode()).digest()
-        if len(set(groups.all_gather_object(digest))) > 1:
+        if not groups.all_agree((plan.tensors, plan.summary["traffic"])):
             raise Refusal("the ranks have different plans; plan once, save it, and give each rank that file as `pins`")
 
         self._rng, collectives = ShardRng(0, groups.device), groups.connect(programs)
@@ -132,7 +131,7 @@ class ParallelModule(nn.Module):
     def _spec(self, name: str, whole: Tensor | None = None) -> ShardSpec:
         """`whole` describes a tensor that the plan may not hold, because no output needs it."""
         if whole is not None and name not in self._plan.tensors:
-            shape, dtype, layout = tuple(whole.shape), whole.dtype, whole_layout(whole.shape)
+            shape, dtype, layout = tuple(whole.shape), whole.dtype, rows_layout(whole.ndim)
         else:
             each = self._plan.tensors[name]
             shape, dtype, layout = each.shape, value_named(each.dtype), each.state_layout or each.layout
@@ -291,8 +290,7 @@ class ParallelModule(nn.Module):
             outputs |= self._end_chain(outputs, chain, reached)
         if self._dtensors:
             outputs = {name: self.dtensor(name, outputs[name]) for name in self._results}
-        leaves = [outputs[each.name] if isinstance(each, Result) else each for each in self._model.outputs]
-        return self._model.output_structure.unflatten(leaves)
+        return self._model.returned(outputs)
 
     def _spec_named(self, name: str, local: Tensor | None = None) -> ShardSpec:
         spec = self._io_specs.get(name) or self._weights.specs.get(self._first_names.get(name, name))

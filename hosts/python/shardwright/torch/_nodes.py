@@ -54,9 +54,9 @@ def needed_for(outputs: Iterable[str], nodes: Sequence[Node]) -> list[Node]:
 def differentiated_inputs(node: Node) -> list[str | None]:
     if node.name == "detach" or node.name.endswith("_like") or node.name.startswith("new_"):
         return []
-    return (
-        node.inputs[:1] if node.name in READ_ONLY_THE_TYPE else node.inputs[1:] if node.name == "copy" else node.inputs
-    )
+    if node.name == "copy":  # It overwrites its first operand.
+        return node.inputs[1:]
+    return node.inputs[:1] if node.name in READ_ONLY_THE_TYPE else node.inputs
 
 
 def reached_by_gradient(output: str, nodes: Sequence[Node]) -> set[str | None]:

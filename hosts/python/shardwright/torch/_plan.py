@@ -1,7 +1,7 @@
 """Planning a module."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import torch
@@ -12,7 +12,8 @@ import shardwright
 from shardwright._engine import Cluster, Engine
 from shardwright._errors import Refusal
 from shardwright._native import Mesh, Path
-from shardwright.torch._reader import Model, read_model, stored_tensors
+from shardwright.torch._reader import Example, Model, arguments_of, read_model
+from shardwright.torch._stored import stored_tensors
 
 
 class Plan(shardwright.Plan):
@@ -42,7 +43,7 @@ def plan_model(model: Model, mesh: Mesh | None, train: bool, **options: Any) -> 
 
 def plan(
     module: nn.Module,
-    example_inputs: torch.Tensor | Sequence[Any] | Mapping[str, Any],
+    example_inputs: Example,
     mesh: Mesh | DeviceMesh,
     *,
     train: bool = False,
@@ -62,9 +63,7 @@ def plan(
     own. The other keywords are those of `shardwright.plan`.
     """
     kind = torch.device(device or default_device(module, mesh)).type
-    given = (example_inputs,) if isinstance(example_inputs, torch.Tensor) else example_inputs
-    args, kwargs = ((), given) if isinstance(given, Mapping) else (tuple(given), {})
-    model = read_model(module, args, kwargs, train, device=kind, engine=engine)
+    model = read_model(module, *arguments_of(example_inputs), train, device=kind, engine=engine)
     if (others := model.trace.autocasts - {kind}) and not device and not isinstance(mesh, DeviceMesh):
         warnings.warn(
             f"the plan is for {kind}, where autocast for {min(others)} does nothing; see `device`", stacklevel=2

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import hashlib
 import os
 import time
 import weakref
@@ -14,12 +15,17 @@ from torch.distributed.device_mesh import DeviceMesh
 
 from shardwright import _rank_program as ir
 from shardwright._errors import Refusal
-from shardwright.torch._collectives import Collective, Group
+from shardwright.torch._collectives import Collective, Group, as_bytes
 
 DESCRIPTION = "shardwright"  # Of the process groups that are made here, by which later models find and share them.
 MOST_WAIT_SECONDS = 24 * 3600  # For other ranks' files.
 ALIVE: "weakref.WeakSet[ProcessGroups]" = weakref.WeakSet()
 MESHES = weakref.WeakKeyDictionary[Any, dict[Hashable, DeviceMesh]]()  # For each job's default group.
+
+
+def digest(value: Any) -> int:
+    """Of how it prints. It fits an int64, and unlike `hash` is the same in every process."""
+    return int.from_bytes(hashlib.blake2b(repr(value).encode(), digest_size=7).digest(), "little")
 
 
 def collective_of(operation: ir.Operation) -> ir.Collective | None:
@@ -127,13 +133,15 @@ class ProcessGroups:
         self.device = torch.device(mesh.device_type)
         if self.device.type != "cpu":
             self.device = torch.device(mesh.device_type, torch.get_device_module(self.device).current_device())
-        self._global_ranks: list[int] = mesh.mesh.flatten().tolist()
-        self.size, self.rank = len(self._global_ranks), self._global_ranks.index(dist.get_rank())
+        self.global_ranks: list[int] = mesh.mesh.flatten().tolist()  # The job's number for each.
+        self.size, self.rank = len(self.global_ranks), self.global_ranks.index(dist.get_rank())
 
         backend, timeout = backend_for(mesh.device_type, mesh.get_all_groups()[-1]), timeout_of(mesh)
         existing: list[Any] = [each for each in made_here() if dist.get_backend(each) == backend]
         if backend != "gloo":  # Gloo's groups cost little, and those made here have patient threads.
-            existing += [dist.group.WORLD] * (backend_for(mesh.device_type) == backend) + mesh.get_all_groups()
+            if backend_for(mesh.device_type) == backend:
+                existing.append(dist.group.WORLD)
+            existing += mesh.get_all_groups()
         found = {frozenset(dist.get_process_group_ranks(each)): each for each in existing}
         needed = set(map(self._key, [range(self.size), *(each.group for each, _ in collectives_in(programs))]))
         self._handles = {ranks: found[ranks] for ranks in needed & found.keys()}
@@ -154,11 +162,11 @@ class ProcessGroups:
         return self
 
     def _key(self, members: Sequence[int]) -> frozenset[int]:
-        return frozenset(self._global_ranks[member] for member in members)
+        return frozenset(self.global_ranks[member] for member in members)
 
     def _group(self, members: Sequence[int]) -> Group:
         handle = self._handles[self._key(members)]
-        places = {self._global_ranks[member]: place for place, member in enumerate(members)}
+        places = {self.global_ranks[member]: place for place, member in enumerate(members)}
         return Group(
             handle, tuple(map(places.__getitem__, dist.get_process_group_ranks(handle))), members.index(self.rank)
         )
@@ -168,6 +176,10 @@ class ProcessGroups:
         values: list[Any] = [None] * self.size
         dist.all_gather_object(values, value, self.all_ranks.handle)
         return [value for _, value in sorted(zip(self.all_ranks.members, values, strict=True))]
+
+    def all_agree(self, value: Any) -> bool:
+        """Whether it prints alike on every rank."""
+        return len(set(self.all_gather_object(digest(value)))) == 1
 
     def all_gather_short(self, own: torch.Tensor) -> torch.Tensor:
         """Every rank's vector as a row, in the process group's order. Gloo's all-to-all takes one trip, and no ring."""
@@ -188,7 +200,7 @@ class ProcessGroups:
         result = torch.empty(tensor.shape, dtype=tensor.dtype, device=self.device)
         if self.rank == source:
             result.copy_(tensor)
-        dist.broadcast(result.view(-1).view(torch.uint8), self._global_ranks[source], self.all_ranks.handle)
+        dist.broadcast(as_bytes(result), self.global_ranks[source], self.all_ranks.handle)
         return result
 
     def _wait_for_all(self) -> None:

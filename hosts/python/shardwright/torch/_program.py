@@ -11,7 +11,7 @@ from torch import Tensor
 from shardwright import _rank_program as ir
 from shardwright.torch._collectives import Collective
 from shardwright.torch._kernels import invocation, primitive
-from shardwright.torch._reader import Node
+from shardwright.torch._nodes import Node
 from shardwright.torch._rng import ShardRng
 from shardwright.torch._token_chain import TokenChain
 

@@ -21,9 +21,8 @@ from shardwright.torch._attention import with_attention_restored
 from shardwright.torch._composites import opened
 from shardwright.torch._export import TRACE, Trace, aten, export, without_cache
 from shardwright.torch._gradient_ends import STOP_GRADIENT
-from shardwright.torch._gradient_ends import can_have_gradient as can_have_gradient
-from shardwright.torch._nodes import Node as Node
-from shardwright.torch._nodes import is_random, needed_for, reached_by_gradient
+from shardwright.torch._nodes import Node, is_random, needed_for, reached_by_gradient
+from shardwright.torch._stored import first_names, stored_tensors
 
 SAME_AS: dict[Any, Any] = {STOP_GRADIENT: aten.detach.default, aten.lift_fresh_copy.default: aten.clone.default}
 # Gradients are always dense, since collectives and slices take no others.
@@ -36,6 +35,9 @@ FACTORIES = {
     aten.new_zeros.default: aten.zeros.default,
 }
 OUTPUT_KINDS = (OutputKind.USER_OUTPUT, OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
+
+Example = torch.Tensor | Sequence[Any] | Mapping[str, Any]  # A lone argument, positional ones, or ones by keyword.
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,17 @@ class Model:
     is_random: bool
     trace: Trace
 
+    def returned(self, results: Mapping[str, Any]) -> Any:
+        """What the module would return, from the graph's outputs by name."""
+        leaves = [results[each.name] if isinstance(each, Result) else each for each in self.outputs]
+        return self.output_structure.unflatten(leaves)
+
+
+def arguments_of(example: Example) -> Arguments:
+    if isinstance(example, Mapping):
+        return (), dict(example)
+    return (example,) if isinstance(example, torch.Tensor) else tuple(example), {}
+
 
 def path_text(path: Iterable[Any]) -> list[str]:
     return [str(getattr(key, "key", getattr(key, "idx", getattr(key, "name", key)))) for key in path]
@@ -69,17 +82,6 @@ def named_inputs(signature: inspect.Signature, args: Sequence[Any], kwargs: Mapp
     names += [f"args.{index}" for index in range(len(args) - len(names))]
     leaves, _ = pytree.tree_flatten_with_path(dict(zip(names, args, strict=False)) | dict(kwargs))
     return {".".join(path_text(path)): leaf for path, leaf in leaves}
-
-
-def stored_tensors(module: nn.Module) -> dict[str, torch.Tensor]:
-    """Parameters and buffers under all their names."""
-    return dict([*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)])
-
-
-def first_names(tensors: Mapping[str, torch.Tensor]) -> dict[str, str]:
-    """A tied weight goes by the first of its names."""
-    firsts: dict[int, str] = {}
-    return {name: firsts.setdefault(id(tensor), name) for name, tensor in tensors.items()}
 
 
 def result_of(name: str, value: Any) -> Result:
@@ -175,7 +177,13 @@ def output_names(structure: pytree.TreeSpec) -> list[str]:
     return [".".join(path if path and not path[0].isdigit() else ["output", *path]) for path in paths]
 
 
-def declared_graph(inputs: Mapping[str, Any], stored: Mapping[str, torch.Tensor]) -> Graph:
+def graph_of(
+    inputs: Mapping[str, Any],
+    stored: Mapping[str, torch.Tensor],
+    constants: Mapping[str, torch.Tensor],
+    nodes: Iterable[Node],
+    outputs: Iterable[str],
+) -> Graph:
     if clashes := inputs.keys() & stored.keys():
         raise Refusal(f"{min(clashes)} names both an argument and a tensor of the module")
     graph = Graph()
@@ -185,6 +193,11 @@ def declared_graph(inputs: Mapping[str, Any], stored: Mapping[str, torch.Tensor]
     for name in dict.fromkeys(first_names(stored).values()):
         add = graph.parameter if isinstance(stored[name], nn.Parameter) else graph.constant
         add(name, tuple(stored[name].shape), name_of(stored[name].dtype))
+    for name, each in constants.items():
+        graph.constant(name, tuple(each.shape), name_of(each.dtype))
+    for node in nodes:
+        graph.node(node.op, node.inputs, node.outputs, attrs=node.attrs, module=node.module)
+    graph.output(*outputs)
     return graph
 
 
@@ -237,7 +250,7 @@ def read_exported(
     signature, implied = inspect.signature(module.forward), without_cache(module, args, kwargs)
     stored, given = stored_tensors(module), named_inputs(signature, args, {**kwargs, **implied})
     inputs = {name: result_of(name, each) if isinstance(each, torch.Tensor) else each for name, each in given.items()}
-    graph, reader = declared_graph(inputs, stored), Reader([*inputs, *stored], trace.device, engine or default_engine())
+    reader = Reader([*inputs, *stored], trace.device, engine or default_engine())
     operands, constants = operands_of(exported, inputs.values(), stored, reader)
     names, updates = named_outputs(exported, first_names(stored), reader)
     results = reader.rename(list(zip(names, reader.read(exported.graph, operands), strict=True)))
@@ -247,11 +260,6 @@ def read_exported(
     known |= {name: torch.ones((), dtype=given[name].dtype, device="cpu").expand(given[name].shape) for name in ones}
     sources = [each for each in operands if isinstance(each, Result)]
     nodes = needed_for(wanted, with_attention_restored(reader.nodes, sources, known))
-    for name, each in constants.items():
-        graph.constant(name, tuple(each.shape), name_of(each.dtype))
-    for node in nodes:
-        graph.node(node.op, node.inputs, node.outputs, attrs=node.attrs, module=node.module)
-    graph.output(*wanted)
 
     outputs = [result for result, name in zip(results, names, strict=True) if name not in updates.values()]
     weights = dict(module.named_parameters())
@@ -262,7 +270,7 @@ def read_exported(
     }
     reached = frozenset[str]().union(*reaches.values())
     return Model(
-        graph=graph,
+        graph=graph_of(inputs, stored, constants, nodes, wanted),
         nodes=nodes,
         signature=signature,
         inputs=inputs,

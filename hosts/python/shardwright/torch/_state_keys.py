@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from shardwright.torch._reader import first_names, stored_tensors
+from shardwright.torch._stored import first_names, stored_tensors
 
 
 class StateKeys(NamedTuple):

@@ -17,19 +17,15 @@ from torch import Tensor, nn
 from shardwright._errors import Refusal
 from shardwright.torch._checkpoint import Checkpoint, write
 from shardwright.torch._collectives import REDUCTIONS, Collective
-from shardwright.torch._distribute.weights import hugging_face
-from shardwright.torch._initialise import hollow_copy, initial_values
+from shardwright.torch._initialise import hollow_copy
 from shardwright.torch._process_groups import ProcessGroups
-from shardwright.torch._reader import stored_tensors
 from shardwright.torch._shard_spec import ShardSpec
+from shardwright.torch._sources import from_first_rank, hugging_face
 from shardwright.torch._state_keys import StateKeys, state_keys
+from shardwright.torch._stored import held_dtype, stored_tensors
 
 OPTIMIZER = "optimizer"  # A checkpoint's subfolder. Its keys are "WEIGHT/STATE".
 MASTER = "master"  # The STATE that holds the float32 copy of a 16-bit weight.
-
-
-def whole_layout(shape: tuple[int, ...]) -> str:
-    return f"[{', '.join('_' * len(shape))}]"
 
 
 def through_hooks(spec: ShardSpec, hooks: Sequence[Callable[..., Tensor | None]], gradient: Tensor) -> Tensor:
@@ -66,9 +62,7 @@ class Weights:
         stored = stored_tensors(module)
         tensors: dict[str, Tensor] = {}
         for name, spec in specs.items():
-            # Small updates would vanish in 16 bits.
-            dtype = torch.float32 if name in trained and spec.dtype.itemsize < 4 else spec.dtype
-            local = torch.empty(spec.own.shape, dtype=dtype, device=groups.device)
+            local = torch.empty(spec.own.shape, dtype=held_dtype(spec.dtype, name in trained), device=groups.device)
             learns = name in trained and stored[name].requires_grad
             tensors[name] = nn.Parameter(local, learns) if isinstance(stored[name], nn.Parameter) else local
         with groups.raising_on_all_ranks():
@@ -77,16 +71,8 @@ class Weights:
 
     @torch.no_grad()
     def copy_from(self, module: nn.Module, names: list[str]) -> None:
-        """Only rank 0's module is read: the others may be initialised differently. What it lacks is initialised."""
-        wholes = stored_tensors(module)
-        hollow = dict.fromkeys(self.groups.all_gather_object([name for name in names if wholes[name].is_meta])[0])
-        made = initial_values(module, hollow)
-        for name in names:
-            whole = wholes[name]
-            if name in hollow:
-                with self.groups.raising_on_all_ranks():
-                    whole = next(made)[1] if self.groups.rank == 0 else whole
-            self.tensors[name].copy_(self.specs[name].local_slice(self.groups.broadcast(whole)))
+        for name, whole in from_first_rank(module, names, self.groups):
+            self.tensors[name].copy_(self.specs[name].local_slice(whole))
 
     def _check_keys(self) -> None:
         if self.state.rewritten:

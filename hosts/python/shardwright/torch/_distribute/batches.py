@@ -1,6 +1,5 @@
 """Joins the ranks' calls into one: checks that they agree, and pads their batches to one shape."""
 
-import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from torch.distributed.tensor import DTensor
 
 from shardwright._errors import Refusal
 from shardwright.torch._distribute.graphs import results_in
-from shardwright.torch._process_groups import ProcessGroups
+from shardwright.torch._process_groups import ProcessGroups, digest
 from shardwright.torch._reader import Model
 
 Shapes = dict[str, tuple[int, ...]]
@@ -25,10 +24,6 @@ class Joined(NamedTuple):
     ones: frozenset[str]  # The masks that hide nothing on any rank.
     seed: int
     states: tuple[int, ...]  # Of each rank's module.
-
-
-def digest(value: Any) -> int:
-    return int.from_bytes(hashlib.blake2b(repr(value).encode(), digest_size=7).digest(), "little")
 
 
 def described(value: Any) -> str:

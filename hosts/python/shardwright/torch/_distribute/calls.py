@@ -18,9 +18,9 @@ from shardwright.torch._distribute.pipeline.stages import depth_of
 from shardwright.torch._distribute.pipeline.training import Scheduled
 from shardwright.torch._distribute.planning import Planner, microbatches_of
 from shardwright.torch._distribute.variants import Placement, Variant, shared_outputs
-from shardwright.torch._distribute.weights import distinct_tensors
 from shardwright.torch._plan import Plan
 from shardwright.torch._reader import Model
+from shardwright.torch._stored import distinct_tensors
 
 # Stages restrict what a script may do with its model, so unasked they must gain this much.
 LEAST_STAGES_GAIN = 1.15
@@ -148,9 +148,8 @@ def plan_call(request: Request, planner: Planner, placement: Placement | None) -
         pins = placement and placement.pins_for(model, shared_outputs(model))
         planned = Planned(model, planner.for_inference(model, pins), False)
     else:
-        planned = (plan_with_stages_if_better if planner.leaves_stages_open() else plan_training)(
-            request, model, planner
-        )
+        search = plan_with_stages_if_better if planner.leaves_stages_open() else plan_training
+        planned = search(request, model, planner)
         if planner.recipe is None and not planner.mesh and not planner.pins:
             planned = unless_plainest_will_do(planned, request, planner)
     check_updates(request, planned)

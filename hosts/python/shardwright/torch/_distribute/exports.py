@@ -17,9 +17,8 @@ from torch.utils import _pytree as pytree
 
 from shardwright._errors import Refusal
 from shardwright.torch._export import export, without_cache
-from shardwright.torch._reader import Model, live_nodes, named_inputs, read_exported
+from shardwright.torch._reader import Arguments, Model, live_nodes, named_inputs, read_exported
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Shapes = Mapping[str, tuple[int, ...]]
 Sizes = dict[sympy.Symbol, sympy.Integer]
 SYMBOLIC = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
@@ -125,10 +124,8 @@ class Exports:
         trace = functools.partial(export, module, args, kwargs, self._train, device=self._device)
         signature = inspect.signature(module.forward)
         bound = signature.bind(*args, **kwargs).arguments
-        with (
-            contextlib.suppress(Refusal),
-            with_keywords_once(signature),
-        ):  # Some modules can be traced only with numbers.
+        # Some modules can be traced only with numbers.
+        with contextlib.suppress(Refusal), with_keywords_once(signature):
             return trace(dynamic_shapes=pytree.tree_map(open_dims, dict(bound)))
         return trace()
 

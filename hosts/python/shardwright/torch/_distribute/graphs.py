@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shardwright._aten import name_of
 from shardwright._graph import Result
 from shardwright.torch._attention import Facts
 from shardwright.torch._nodes import Node, needed_for
-from shardwright.torch._reader import Model, declared_graph
+from shardwright.torch._reader import Model, graph_of
 
 
 def results_in(values: Collection[Any]) -> dict[str, Result]:
@@ -23,12 +22,8 @@ def rebuilt(
 ) -> Model:
     """The model with those parts. Of the nodes it keeps the ones that its outputs and updates need."""
     wanted = [*results_in(outputs), *model.updates.values()]
-    nodes, graph = needed_for(wanted, nodes), declared_graph(inputs, stored)
-    for name, each in model.constants.items():
-        graph.constant(name, tuple(each.shape), name_of(each.dtype))
-    for node in nodes:
-        graph.node(node.op, node.inputs, node.outputs, attrs=node.attrs, module=node.module)
-    graph.output(*wanted)
+    nodes = needed_for(wanted, nodes)
+    graph = graph_of(inputs, stored, model.constants, nodes, wanted)
     reaches = {name: model.reaches.get(name, frozenset()) for name in results_in(outputs)}
     unreached = frozenset[str]().union(*model.reaches.values()).difference(*reaches.values())
     frozen = sorted(unreached.union(model.frozen))

@@ -1,20 +1,11 @@
-"""The layouts that the user sees: a rank's own rows, and those that DTensor can express."""
+"""Layouts for the generated code: those that DTensor can express, and those of gradients."""
 
 import functools
 import re
 from collections.abc import Mapping, Sequence
 
 from shardwright._errors import Refusal
-from shardwright._layouts import Shard, shard
-
-
-def layout_text(dims: Sequence[Sequence[str]]) -> str:
-    return f"[{', '.join('*'.join(axes) or '_' for axes in dims)}]"
-
-
-def rows_layout(ndim: int, axes: Sequence[str] = ()) -> str:
-    """Dimension 0 is split on the axes, and the others are whole."""
-    return layout_text([axes, *[()] * ndim][:ndim])
+from shardwright._layouts import Shard, layout_text, shard, without_windows
 
 
 @functools.lru_cache(maxsize=4096)
@@ -24,7 +15,7 @@ def _shard(layout: str, shape: tuple[int, ...], mesh: tuple[tuple[str, int], ...
 
 def shard_of(layout: str, shape: Sequence[int], mesh: Mapping[str, int], rank: int = 0) -> Shard:
     """A window counts as the shard that it surrounds."""
-    return _shard(re.sub(r"window\((.*?)\)", r"\1", layout), tuple(shape), tuple(mesh.items()), rank)
+    return _shard(without_windows(layout), tuple(shape), tuple(mesh.items()), rank)
 
 
 def nearest_expressible(layout: str, mesh: Mapping[str, int]) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import pathlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -20,12 +20,14 @@ from shardwright._native import Path
 from shardwright._recipes import GivenRecipe, recipe_from
 from shardwright.torch._distribute import adam, elementwise
 from shardwright.torch._distribute.compiling import compiler_for, enclosing_backend, full_graphs
-from shardwright.torch._distribute.exports import Arguments
 from shardwright.torch._distribute.planning import Planner
 from shardwright.torch._distribute.runtime import Options, Runtime
-from shardwright.torch._distribute.weights import distinct_tensors, hugging_face, skeleton_of
+from shardwright.torch._distribute.weights import skeleton_of
 from shardwright.torch._plan import Plan, axes_of
 from shardwright.torch._process_groups import backend_for
+from shardwright.torch._reader import Arguments, Example, arguments_of
+from shardwright.torch._sources import hugging_face
+from shardwright.torch._stored import distinct_tensors
 
 
 class Refused:
@@ -83,7 +85,7 @@ def untraced_call(model: DistributedModule, arguments: Arguments, enclosing: obj
 
 def subclass_for(skeleton: nn.Module) -> type:
     """Its `forward` has the module's signature, which libraries read."""
-    kind, library = type(skeleton), hugging_face(skeleton)
+    kind = type(skeleton)
 
     def forward(self: DistributedModule, /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling():  # A compiled function calls the model.
@@ -92,14 +94,11 @@ def subclass_for(skeleton: nn.Module) -> type:
 
     skip_code(forward.__code__)  # So `torch.compile(model)` leaves this frame alone, and has no graph to break.
     methods = {"forward": functools.wraps(kind.forward)(forward), "__module__": kind.__module__}
-    methods |= library.methods_for(skeleton) if library else {}
+    if hugging_face(skeleton):
+        from shardwright.torch._distribute.huggingface import methods_for
+
+        methods |= methods_for(skeleton)
     return type(kind.__name__, (DistributedModule, kind), methods)
-
-
-def arguments_of(example: Tensor | Sequence[Any] | Mapping[str, Any]) -> Arguments:
-    if isinstance(example, Mapping):
-        return (), dict(example)
-    return (example,) if isinstance(example, Tensor) else tuple(example), {}
 
 
 def all_ranks() -> DeviceMesh:
@@ -123,7 +122,7 @@ def check_request(module: nn.Module, mesh: DeviceMesh | None, recipe: object) ->
 
 def distribute(
     module: nn.Module,
-    example_inputs: Tensor | Sequence[Any] | Mapping[str, Any],
+    example_inputs: Example,
     mesh: DeviceMesh | None = None,
     recipe: GivenRecipe | None = None,
     cluster: Cluster | None = None,

@@ -163,7 +163,8 @@ class Derivative:
                 made = part.kernel(at, node_of, device, *given)
             else:
                 made = [part.collectives[at](given[0].detach()).detach().requires_grad_(each.backward)]
-                self._cuts += [Cut(part.collectives[at], each.operation.group, given[0], made[0])] * each.backward
+                if each.backward:
+                    self._cuts.append(Cut(part.collectives[at], each.operation.group, given[0], made[0]))
             values.update(zip(present(each.results), made, strict=True))
         return [values[id] for id in part.program.outputs]
 

@@ -94,10 +94,9 @@ class Planner:
         most = recipe.pop("microbatch", None)
         if most is None or whole:
             return recipe
-        if recipe.keys() & RANK_KEYS:
-            dp = int(recipe.get("dp", self.devices // self._ranks(RANK_KEYS)))
-            if dp and rows % dp == 0:
-                most = max(each for each in range(1, min(int(most), rows or 1) + 1) if rows // dp % each == 0)
+        dp = int(recipe.get("dp", self.devices // self._ranks(RANK_KEYS)))
+        if recipe.keys() & RANK_KEYS and 0 < dp <= rows and rows % dp == 0:
+            most = max(each for each in range(1, min(int(most), rows // dp) + 1) if rows // dp % each == 0)
         return recipe | {"microbatch": most}
 
     def for_training(self, model: Model, rows: int, whole: bool = False) -> Plan:

@@ -12,12 +12,11 @@ from torch import Tensor, nn
 from torch.distributed.device_mesh import DeviceMesh
 
 from shardwright._errors import Refusal
-from shardwright._graph import Result
 from shardwright.torch._distribute import batches, forms, weights
 from shardwright.torch._distribute.batches import Joined, Shapes
 from shardwright.torch._distribute.calls import Planned, Request, plan_call, variant_for
 from shardwright.torch._distribute.executables import Context, Target, Tensors
-from shardwright.torch._distribute.exports import Arguments, Exports
+from shardwright.torch._distribute.exports import Exports
 from shardwright.torch._distribute.graphs import is_named
 from shardwright.torch._distribute.pipeline import across, holding
 from shardwright.torch._distribute.pipeline.stages import depth_of, holders_of
@@ -27,8 +26,9 @@ from shardwright.torch._distribute.variants import Placement, Variant, shared_ou
 from shardwright.torch._export import register_dataclasses
 from shardwright.torch._plan import Plan
 from shardwright.torch._process_groups import ProcessGroups, reshaped
-from shardwright.torch._reader import Model, named_inputs
+from shardwright.torch._reader import Arguments, Model, named_inputs
 from shardwright.torch._rng import draw_seed, peek_seed
+from shardwright.torch._stored import distinct_tensors, like
 
 MOST_FORMS, MOST_VARIANTS = 32, 256  # That are kept.
 
@@ -108,7 +108,7 @@ class Runtime:
         weights.replace_tensors(model, held)
         if self._holders:
             holding.hide(model, [each for name, each in held.items() if weights.is_elsewhere(self.specs[name])])
-            across.look_across(self.groups)
+            across.look_across(self.groups.mesh, self.everyone)
         self._states = {forms.state_of(model): 0}
         call, planned = self._example
         self._ready[call.key] = self._made_ready(planned, self._placement(model))
@@ -118,7 +118,7 @@ class Runtime:
         if self._holders:
             holding.follow_holders(model, self.everyone)
         with holding.listing_all(model):
-            return weights.distinct_tensors(model)
+            return distinct_tensors(model)
 
     def planned_dtype(self, name: str, tensor: Tensor) -> torch.dtype:
         """The module's own for a weight that is held in float32."""
@@ -139,9 +139,9 @@ class Runtime:
             vars(model)["forward"] = self._forward
         try:
             with holding.listing_all(model):
-                held = weights.distinct_tensors(model)
+                held = distinct_tensors(model)
                 absent = {name: weights.on_meta(x, self.planned_dtype(name, x)) for name, x in held.items()}
-                given = {name: weights.like(held[name], x) for name, x in (tensors or {}).items()}
+                given = {name: like(held[name], x) for name, x in (tensors or {}).items()}
                 with weights.holding(model, absent | given):
                     yield
         finally:
@@ -172,7 +172,7 @@ class Runtime:
         with self.everyone.raising_on_all_ranks(), forms.without_own_hooks(module), torch.inference_mode(False):
             planned = plan_call(self._request(module, call, call.joined.shapes), planner, placement)
         nodes = [(each.op, each.inputs, each.attrs) for each in planned.model.nodes]
-        if len(set(self.everyone.all_gather_object(batches.digest((nodes, planned.plan.tensors))))) > 1:
+        if not self.everyone.all_agree((nodes, planned.plan.tensors)):
             raise Refusal("the ranks have different modules or modes, or gave distribute different arguments")
         return planned
 
@@ -216,7 +216,7 @@ class Runtime:
         return {name: (shape[0] // most * rows, *shape[1:]) for name, shape in ready.own_shapes[key].items()}
 
     def __call__(self, model: nn.Module, arguments: Arguments, compiler: Callable[[Any], Any] | None) -> Any:
-        call, held = self._join(model, arguments, peek_seed()), weights.distinct_tensors(model)
+        call, held = self._join(model, arguments, peek_seed()), distinct_tensors(model)
         stored = {name: weights.local_of(name, each, self.specs.get(name)) for name, each in held.items()}
         ready, device, fillers = self._ready_for(model, call), self.groups.device, self._options.pad or {}
         own_shapes = self._own_shapes(model, call, ready) if call.joined.is_padded else {}
@@ -230,5 +230,4 @@ class Runtime:
         for name, output in ready.model.updates.items():
             stored[name].copy_(results[output])
         results |= {name: results[name][tuple(map(slice, shape))] for name, shape in own_shapes.items()}
-        leaves = [results[each.name] if isinstance(each, Result) else each for each in ready.model.outputs]
-        return ready.model.output_structure.unflatten(leaves)
+        return ready.model.returned(results)

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from shardwright._errors import Refusal
+from shardwright._layouts import rows_layout
 from shardwright.torch._distribute.autograd import Passes, differentiated
 from shardwright.torch._distribute.executables import Context, Forward, ForwardAndBackward, Target, Tensors
 from shardwright.torch._distribute.graphs import results_in, trained_by
-from shardwright.torch._distribute.layouts import rows_layout
 from shardwright.torch._distribute.step import inference_program, training_program
 from shardwright.torch._plan import Plan
 from shardwright.torch._reader import Model
@@ -41,10 +41,9 @@ class Placement(NamedTuple):
             raise Refusal(f"this call's plan has the mesh {plan.mesh}, and the weights {self.mesh}", "internal")
         layouts = {name: rows_layout(len(each.shape)) for name, each in plan.tensors.items() if each.role != "computed"}
         layouts |= self.weights
+        splitting = [*self.mesh] if axes is None else axes
         for name, each in results_in([*model.inputs.values(), *model.outputs]).items():
-            layouts[name] = rows_layout(
-                len(each.shape), [] if name in whole else [*self.mesh] if axes is None else axes
-            )
+            layouts[name] = rows_layout(len(each.shape), [] if name in whole else splitting)
         for name, output in model.updates.items():
             layouts[output] = self.weights.get(name) or rows_layout(len(plan.tensors[output].shape))
         return layouts

@@ -3,10 +3,8 @@
 import contextlib
 import copy
 import pathlib
-import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from types import ModuleType
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -14,33 +12,16 @@ from torch import Tensor, nn
 from torch.distributed.tensor import DTensor
 
 from shardwright._errors import Refusal
+from shardwright._layouts import rows_layout
 from shardwright.torch._checkpoint import Checkpoint
-from shardwright.torch._distribute.layouts import nearest_expressible, rows_layout
+from shardwright.torch._distribute.layouts import nearest_expressible
 from shardwright.torch._distribute.pipeline.holding import StagedSpec
-from shardwright.torch._initialise import initial_values
 from shardwright.torch._plan import Plan
 from shardwright.torch._process_groups import ProcessGroups
-from shardwright.torch._reader import first_names, stored_tensors
 from shardwright.torch._shard_spec import ShardSpec
+from shardwright.torch._sources import from_first_rank, hugging_face, initial_values_with_adapters
 from shardwright.torch._state_keys import state_keys
-
-
-def hugging_face(module: nn.Module) -> ModuleType | None:
-    """The code for its models, if the module holds one. No other user pays for importing that library."""
-    if "transformers" not in sys.modules:
-        return None
-    from shardwright.torch._distribute import huggingface
-
-    return huggingface if huggingface.outermost_model(module) else None
-
-
-def distinct_tensors(module: nn.Module) -> dict[str, Tensor]:
-    """A tied weight is listed once."""
-    return dict([*module.named_parameters(), *module.named_buffers()])
-
-
-def like(tensor: Tensor, value: Tensor) -> Tensor:
-    return nn.Parameter(value, tensor.requires_grad) if isinstance(tensor, nn.Parameter) else value
+from shardwright.torch._stored import distinct_tensors, first_names, held_dtype, like, stored_tensors
 
 
 def on_meta(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
@@ -97,12 +78,6 @@ def is_elsewhere(spec: ShardSpec | None) -> bool:
     return isinstance(spec, StagedSpec) and not spec.is_here
 
 
-def held_dtype(tensor: Tensor) -> torch.dtype:
-    """Small updates would vanish in 16 bits."""
-    is_narrow = tensor.requires_grad and tensor.is_floating_point() and tensor.itemsize < 4
-    return torch.float32 if is_narrow else tensor.dtype
-
-
 def read_checkpoint(
     module: nn.Module, path: pathlib.Path, specs: Mapping[str, ShardSpec]
 ) -> Iterator[tuple[str, Tensor]]:
@@ -120,15 +95,6 @@ def read_checkpoint(
         yield name, checkpoint.read(checkpoint.find(keys, specs[name]), specs[name])
 
 
-def new_values(module: nn.Module, names: Sequence[str]) -> Iterator[Tensor]:
-    """For those tensors on the meta device, in order."""
-    library = hugging_face(module)
-    adapters = {name: library.drawn_adapter(module, name) for name in names} if library else {}
-    others = initial_values(module, [name for name in names if adapters.get(name) is None])
-    for name in names:
-        yield next(others)[1] if adapters.get(name) is None else adapters.pop(name)
-
-
 @torch.no_grad()
 def local_tensors(
     module: nn.Module, specs: Mapping[str, ShardSpec], path: pathlib.Path | None, groups: ProcessGroups
@@ -137,8 +103,8 @@ def local_tensors(
     originals, found = distinct_tensors(module), dict[str, Tensor]()
 
     def keep(name: str, value: Tensor) -> None:
-        own = torch.empty(specs[name].own.shape, dtype=held_dtype(originals[name]), device=groups.device)
-        found[name] = own.copy_(value)
+        dtype = held_dtype(originals[name].dtype, originals[name].requires_grad)
+        found[name] = torch.empty(specs[name].own.shape, dtype=dtype, device=groups.device).copy_(value)
 
     with groups.raising_on_all_ranks():
         for name, value in read_checkpoint(module, path, specs) if path else ():
@@ -147,14 +113,8 @@ def local_tensors(
     new = [name for name in missing if isinstance(originals[name], nn.Parameter) and originals[name].is_meta]
     if path and groups.rank == 0 and new:
         warnings.warn(f"{path} lacks {len(new)} of the weights, which are new: {', '.join(new[:8])}", stacklevel=4)
-    absent = groups.all_gather_object([name for name in missing if originals[name].is_meta])[0]
-    drawn = new_values(module, absent)
-    for name in missing:
-        whole = originals[name]
-        if name in absent:
-            with groups.raising_on_all_ranks():
-                whole = next(drawn) if groups.rank == 0 else whole
-        keep(name, specs[name].local_slice(groups.broadcast(whole)))
+    for name, whole in from_first_rank(module, missing, groups, initial_values_with_adapters):
+        keep(name, specs[name].local_slice(whole))
     return found
 
 

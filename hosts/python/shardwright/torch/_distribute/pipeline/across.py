@@ -12,19 +12,23 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.amp.grad_scaler import GradScaler
 from torch.distributed.checkpoint import state_dict as states
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
 
 from shardwright._errors import Refusal
+from shardwright.torch._overflows import share_overflows
 from shardwright.torch._process_groups import ProcessGroups
 
-STAGES: dict[DeviceMesh, torch.device] = {}  # This rank's mesh, of each model that has stages.
+STAGES: dict[DeviceMesh, ProcessGroups] = {}  # Of each model that has stages: all its ranks, by this one's mesh.
+
+
+def ranks_of_all_stages(tensor: Tensor) -> ProcessGroups | None:
+    return STAGES.get(tensor.device_mesh) if isinstance(tensor, DTensor) else None
 
 
 def is_staged(tensor: Tensor) -> bool:
-    return isinstance(tensor, DTensor) and tensor.device_mesh in STAGES
+    return ranks_of_all_stages(tensor) is not None
 
 
 def is_first_copy(tensor: DTensor) -> bool:
@@ -59,26 +63,10 @@ def total_norm(
         return usual(listed, norm_type, error_if_nonfinite, foreach)
     if not float(norm_type) > 0:
         raise Refusal(f"a norm over a model with stages needs a positive order, not {norm_type}")
-    total = norm_of_all_ranks(listed, float(norm_type), [*STAGES.values()][-1])
+    total = norm_of_all_ranks(listed, float(norm_type), [*STAGES.values()][-1].device)
     if error_if_nonfinite and not math.isfinite(total):
         raise RuntimeError(f"the total norm of order {norm_type} is non-finite, so it cannot be clipped")
     return total
-
-
-def with_overflows_shared(usual: Callable[..., Any]) -> Callable[..., Any]:
-    """If any stage's gradients overflow, GradScaler skips the step on all."""
-
-    @functools.wraps(usual)
-    def unscale(self: Any, optimizer: torch.optim.Optimizer, inverse: Tensor, found: Tensor, allows_fp16: bool) -> Any:
-        flags = usual(self, optimizer, inverse, found, allows_fp16)
-        weight = next(filter(is_staged, (each for group in optimizer.param_groups for each in group["params"])), None)
-        if weight is None:
-            return flags
-        flag = sum((each.to(weight.device) for each in flags.values()), found.new_zeros((), device=weight.device))
-        dist.all_reduce(flag, dist.ReduceOp.MAX)
-        return {weight.device: flag}
-
-    return unscale
 
 
 def has_stages(model: nn.Module, info: Any) -> bool:
@@ -134,15 +122,15 @@ def wrap_pytorch() -> None:
     norm: Any = nn.utils.get_total_norm
     [cell] = [each for each in norm.__closure__ if each.cell_contents is norm.__wrapped__]
     cell.cell_contents = functools.partial(total_norm, norm.__wrapped__)
-    for owner, name, wrapper in (
-        (GradScaler, "_unscale_grads_", with_overflows_shared),
-        (states, "_get_model_state_dict", refusing_full),
-        (states, "_get_optim_state_dict", with_all_names),
-        (states, "_split_optim_state_dict", with_own_names),
+    share_overflows(ranks_of_all_stages)
+    for name, wrapper in (
+        ("_get_model_state_dict", refusing_full),
+        ("_get_optim_state_dict", with_all_names),
+        ("_split_optim_state_dict", with_own_names),
     ):
-        setattr(owner, name, wrapper(getattr(owner, name)))
+        setattr(states, name, wrapper(getattr(states, name)))
 
 
-def look_across(stage: ProcessGroups) -> None:
-    STAGES[stage.mesh] = stage.device
+def look_across(stage: DeviceMesh, everyone: ProcessGroups) -> None:
+    STAGES[stage] = everyone
     wrap_pytorch()

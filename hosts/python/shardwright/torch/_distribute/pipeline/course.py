@@ -11,7 +11,7 @@ from shardwright._plan import Plan
 from shardwright.torch._distribute.executables import Tensors
 from shardwright.torch._distribute.layouts import shard_of
 from shardwright.torch._distribute.pipeline import timetable
-from shardwright.torch._distribute.pipeline.mail import Mail, Peers
+from shardwright.torch._distribute.pipeline.mail import Counterparts, Mail
 from shardwright.torch._distribute.pipeline.stages import stages_of
 from shardwright.torch._distribute.pipeline.timetable import Action, Message, Receive, Send
 from shardwright.torch._distribute.step import StepProgram
@@ -48,7 +48,7 @@ class Course:
         orders = [timetable.completed(each, place, count) for place, each in enumerate(orders)]
         self._events = timetable.events_of(orders, messages, placement.place)
         self._parcels = {each.message: self._contents(each) for each in self._events if not isinstance(each, Action)}
-        self._peers = Peers.of(placement.target.everyone, placement.target.groups.size)
+        self._peers = Counterparts.of(placement.target.everyone, placement.target.groups.size)
         self._most_unanswered = 2 * len(stages)  # No schedule has more microbatches in flight.
         self._check_ends()
 

@@ -10,7 +10,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from shardwright._layouts import Shard
-from shardwright.torch._distribute.pipeline.mail import as_bytes
+from shardwright.torch._collectives import as_bytes
 from shardwright.torch._process_groups import ProcessGroups
 from shardwright.torch._shard_spec import ShardSpec
 
@@ -37,7 +37,7 @@ class StagedSpec(ShardSpec):
         whole = super().gather(local, 0) if self.is_here else None
         if receiver is None:
             return everyone.broadcast(local.new_empty(self.shape, device="meta") if whole is None else whole, first)
-        ranks, group = everyone.mesh.mesh.flatten().tolist(), everyone.all_ranks.handle
+        ranks, group = everyone.global_ranks, everyone.all_ranks.handle
         if receiver != first and whole is not None:
             dist.send(as_bytes(whole.contiguous()), ranks[receiver], group)
         elif receiver != first and everyone.rank == receiver:

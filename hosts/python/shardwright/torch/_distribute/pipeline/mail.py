@@ -4,21 +4,15 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import torch
 import torch.distributed as dist
-from torch import Tensor
 
+from shardwright.torch._collectives import as_bytes
 from shardwright.torch._distribute.executables import Tensors
 from shardwright.torch._distribute.pipeline.timetable import Action, Message
 from shardwright.torch._process_groups import ProcessGroups
 
 
-def as_bytes(tensor: Tensor) -> Tensor:
-    """Backends lack some dtypes. This is a view, so the tensor must be contiguous."""
-    return tensor.view(-1).view(torch.uint8)
-
-
-class Peers(NamedTuple):
+class Counterparts(NamedTuple):
     """`ranks` has, for each pipeline rank, the job's rank with which this one exchanges. `place` is its own."""
 
     group: dist.ProcessGroup
@@ -26,10 +20,10 @@ class Peers(NamedTuple):
     place: int
 
     @staticmethod
-    def of(everyone: ProcessGroups, width: int) -> "Peers":
+    def of(everyone: ProcessGroups, width: int) -> "Counterparts":
         """`width` is the number of a stage's ranks."""
         place, within = divmod(everyone.rank, width)
-        return Peers(everyone.all_ranks.handle, everyone.mesh.mesh.flatten().tolist()[within::width], place)
+        return Counterparts(everyone.all_ranks.handle, everyone.global_ranks[within::width], place)
 
 
 class Posted(NamedTuple):
@@ -50,7 +44,7 @@ class Mail:
     posts in the same order, so it is surely under way once a later message has come from there.
     """
 
-    def __init__(self, peers: Peers, most_unanswered: int) -> None:
+    def __init__(self, peers: Counterparts, most_unanswered: int) -> None:
         self._peers, self._most_unanswered, self._count = peers, most_unanswered, 0
         self._incoming = defaultdict[Action, list[Posted]](list)
         self._outgoing = defaultdict[int, deque[Posted]](deque)

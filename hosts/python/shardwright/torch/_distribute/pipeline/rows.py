@@ -7,8 +7,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from shardwright.torch._collectives import as_bytes
 from shardwright.torch._distribute.executables import Tensors
-from shardwright.torch._distribute.pipeline.mail import as_bytes
 from shardwright.torch._process_groups import ProcessGroups
 
 
@@ -29,7 +29,6 @@ class Rows:
 
     def __init__(self, everyone: ProcessGroups, width: int, pieces: int) -> None:
         self._everyone, self._width, self._copies = everyone, width, width // pieces
-        self._ranks: list[int] = everyone.mesh.mesh.flatten().tolist()
         self._share = everyone.size // pieces  # The ranks whose rows make a piece.
         self._place, within = divmod(everyone.rank, width)
         first = within // self._copies * self._share
@@ -43,7 +42,7 @@ class Rows:
         kept = iter([each for rank, each in sends if rank == own])
         for operation, pairs in ((dist.irecv, receives), (dist.isend, sends)):
             operations += [
-                dist.P2POp(operation, as_bytes(each), self._ranks[rank], group)
+                dist.P2POp(operation, as_bytes(each), self._everyone.global_ranks[rank], group)
                 for rank, each in pairs
                 if rank != own and each.numel()
             ]
