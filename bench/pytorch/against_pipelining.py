@@ -56,7 +56,10 @@ def theirs(llama: Any, ids: Tensor, kind: Any, cuts: Sequence[Sequence[str]]) ->
 
     def passes() -> float:
         losses: list[Tensor] = []
-        schedule.step(ids) if rank == 0 else schedule.step(target=ids, losses=losses, return_outputs=False)
+        if rank == 0:
+            schedule.step(ids)
+        else:
+            schedule.step(target=ids, losses=losses, return_outputs=False)
         return sum(float(each.detach()) for each in losses) / ROWS
 
     return stepping(passes, nn.ModuleList(slices.values()))

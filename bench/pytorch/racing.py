@@ -32,9 +32,8 @@ def llama_and_batch(layers: int, rows: int) -> tuple[Any, Tensor]:
     """The same at every call, and on every rank."""
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model("llama", num_hidden_layers=layers, **SIZES)
-    return transformers.AutoModelForCausalLM.from_config(config).train(), torch.randint(
-        config.vocab_size, (rows, LENGTH)
-    )
+    llama = transformers.AutoModelForCausalLM.from_config(config).train()
+    return llama, torch.randint(config.vocab_size, (rows, LENGTH))
 
 
 def own_rows(ids: Tensor) -> Tensor:
