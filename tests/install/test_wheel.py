@@ -1,8 +1,10 @@
 """The wheel, in a virtual environment of its own. It borrows this one's frameworks, so that nothing is downloaded."""
 
 import json
+import os
 import re
 import shutil
+import socket
 import sys
 import sysconfig
 import venv
@@ -12,6 +14,7 @@ import numpy as np
 import pytest
 from harness import BUILD, ROOT
 from outside import run
+from pages import steps
 
 RUNTIMES = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so")
 
@@ -28,6 +31,29 @@ shardwright.plan("transformer/model.onnx", "one=1").emit(f"whole{os.getpid()}")
 model = onnx.load(f"whole{os.getpid()}/rank0.onnx")
 session = onnxruntime.InferenceSession(model.SerializeToString())
 print(session.run(None, {"input_ids": torch.zeros(8, 16, dtype=torch.int64).numpy()})[0].shape)
+"""
+
+# Around the README's loop, what it takes the reader to have.
+TRAINING = """
+import collections
+import shardwright.torch, torch
+
+Outputs = collections.namedtuple("Outputs", "loss")
+
+class Regressor(torch.nn.Linear):
+    def forward(self, x, y):
+        return Outputs(torch.nn.functional.mse_loss(super().forward(x), y))
+
+torch.distributed.init_process_group("gloo")
+torch.manual_seed(torch.distributed.get_rank())
+module, rows = Regressor(8, 4), [dict(x=torch.randn(8), y=torch.randn(4)) for _ in range(4)]
+loader = torch.utils.data.DataLoader(rows * 5, batch_size=4)
+{}
+with torch.no_grad():
+    untrained = shardwright.torch.distribute(module, batch)
+    assert model(**batch).loss < untrained(**batch).loss
+print("It has learnt")
+torch.distributed.destroy_process_group()
 """
 
 
@@ -68,6 +94,32 @@ def test_it_runs_its_programs(home):
     np.savez(home / "in.npz", input_ids=np.arange(8 * 16).reshape(8, 16))
     command(home, "run", "two", "--inputs", "in.npz", "--outputs", "out.npz", "--check", "transformer/model.onnx")
     assert np.load(home / "out.npz")["logits"].shape == (8, 16, 256)
+
+
+def under_torchrun(home, folder, loop):
+    (folder / "train.py").write_text(TRAINING.format(loop))
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    torchrun = [home / "env/bin/python", "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={port}"]
+    return run(*torchrun, "train.py", cwd=folder, GLOO_SOCKET_IFNAME="lo")
+
+
+def test_it_runs_the_readmes_examples(home, tmp_path):
+    shutil.copytree(home / "transformer", tmp_path / "examples/transformer")
+    printed = {}
+    for step in steps((ROOT / "README.md").read_text()):
+        if step.kind == "file":
+            (tmp_path / step.name).write_text(step.text)
+        elif step.kind == "python":
+            printed["python"] = under_torchrun(home, tmp_path, step.text)
+        elif not step.text.startswith(("./dev ", "export ")):  # Those are for a checkout.
+            assert step.text.startswith("shardwright ")
+            path = f"{home / 'env/bin'}:{os.defpath}"
+            printed[step.text.split()[1]] = run("bash", "-c", step.text, cwd=tmp_path, PATH=path)
+    assert list(printed) == ["plan", "explain", "python", "verify"]
+    assert "Recipe" in printed["plan"] and printed["explain"]
+    assert printed["python"].count("It has learnt") == 2
+    assert "1 verified, 0 unverified, 0 faults" in printed["verify"]
 
 
 def test_it_verifies_a_rule_and_a_plugin(home):
