@@ -100,7 +100,7 @@ def test_the_parts_of_the_time_add_up_and_give_the_throughput(model):
     products = 4 + 4 + 3  # Forward, for the weights' gradients, and for those of all inputs but the first.
     flops = products * 2 * 16 * 32 * 32
     assert summary["utilisation"] == pytest.approx(flops / (summary["seconds"] * 2 * 1e9), rel=0.1)
-    assert all("gradient_layout" in each for each in summary["gradients"])
+    assert ["gradient_layout" in each for each in summary["gradients"]] == [True] * 4
 
 
 def test_a_language_model_s_speed_is_in_tokens():

@@ -3,14 +3,16 @@
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, SLOW_LINKS
 
+MLIR = Path("/usr/lib/llvm-19/lib/cmake/mlir")  # With it, a build that lacks the tool fails these tests.
 TOOL = BUILD / "bin/shardwright-mlir"
 PLACEMENT = re.compile(r'shardwright\.layout[.\d]* = "(.*?)",.*?shardwright\.local_shape[.\d]* = array<i64:? ?(.*?)>')
 
-pytestmark = pytest.mark.skipif(not TOOL.exists(), reason="MLIR 19 is not installed")
+pytestmark = pytest.mark.skipif(not MLIR.exists(), reason="MLIR 19 is not installed")
 
 
 def run(path, *words):

@@ -50,7 +50,7 @@ def test_no_pin_beats_the_bound_and_more_memory_never_hurts(tmp_path, seed):
         try:
             return pins, memory, plan(path, "--mesh", mesh, "--cluster", cluster, "--memory", memory, *words)
         except Refused as refusal:
-            if "that fits" not in str(refusal):
+            if memory == UNLIMITED or "that fits" not in str(refusal):
                 raise
             return pins, memory, {"seconds": math.inf, "lower_bound_seconds": math.inf, "peak_bytes": math.inf}
 

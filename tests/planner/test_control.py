@@ -253,5 +253,6 @@ def test_functions_are_split_like_the_nodes_in_them():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_random_calls_in_bodies(family):
-    for seed in range(4):
-        bodies.check(family, seed)
+    run_whole = {"pool": [1]}  # The seeds whose calls no rule covers.
+    warned = [(seed, each) for seed in range(4) for each in bodies.check(family, seed) if "a scan cannot" not in each]
+    assert [seed for seed, _ in warned] == run_whole.get(family, []), warned

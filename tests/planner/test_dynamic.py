@@ -215,8 +215,9 @@ def test_an_empty_typical_length_agrees_with_the_model_after_an_operator_without
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_random_calls_at_other_lengths(family):
-    for seed in range(8):
-        lengths.check(family, seed)
+    run_whole = {"convolution": [5, 7], "pool": [1]}  # The seeds whose calls no rule covers at every length.
+    warned = {seed: warnings for seed in range(8) if (warnings := lengths.check(family, seed))}
+    assert list(warned) == run_whole.get(family, []), warned
 
 
 GROWING = """

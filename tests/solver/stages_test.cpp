@@ -26,6 +26,7 @@ int for_limited_models(Check check) {
     check(tables, model, generator.problem, *best);
     ++count;
   }
+  EXPECT_GT(count, 200);
   return count;
 }
 

@@ -82,12 +82,11 @@ def wrapped(model: onnx.ModelProto, draw: Draw, feeds: list[runner.Tensors]) -> 
     return result
 
 
-def check(name: str, seed: int) -> None:
+def check(name: str, seed: int) -> list[str]:
     """Always shards a call in a body: the family's first from this seed for which there is a reference."""
     for attempt in range(ATTEMPTS):
         with contextlib.suppress(NoReference):
-            (lengths if seed % 2 else calls).check(name, seed + attempt * SEEDS_APART, wrapped)
-            return
+            return (lengths.check if seed % 2 else calls.check)(name, seed + attempt * SEEDS_APART, wrapped)
     raise AssertionError(f"ONNX Runtime ran none of {ATTEMPTS} calls of {name} in a body")
 
 

@@ -1,10 +1,9 @@
 """Random calls of operators, on random meshes and layouts. `python calls.py FAMILY FIRST LAST` tries those seeds."""
 
 import argparse
-import json
 import math
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any
@@ -460,8 +459,25 @@ def elementwise(draw: Draw) -> Call:
     )
 
 
-def check(name: str, seed: int, alter: Alteration | None = None) -> None:
-    """Shards the family's first call from this seed that ONNX Runtime can run whole."""
+def mesh_text(mesh: dict[str, int]) -> str:
+    return ",".join(f"{axis}={size}" for axis, size in mesh.items())
+
+
+@contextmanager
+def noting(model: onnx.ModelProto, *settings: object) -> Iterator[None]:
+    """An error in the block says what was drawn."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"{' '.join(onnx.printer.to_text(model).split())}\n{' '.join(map(str, settings))}")
+        raise
+
+
+def check(name: str, seed: int, alter: Alteration | None = None) -> list[str]:
+    """Shards the family's first call from this seed that ONNX Runtime can run whole.
+
+    Returns the plan's warnings. They alone show a call that no rule covers, since that runs whole and is right.
+    """
     draw = Draw(f"{name} {seed}")
     while True:
         call = FAMILIES[name](draw)
@@ -479,18 +495,12 @@ def check(name: str, seed: int, alter: Alteration | None = None) -> None:
     for output in model.graph.output:
         if draw.random() < 0.6:
             pins[output.name] = draw.layout(tuple(d.dim_value for d in output.type.tensor_type.shape.dim), mesh, False)
-    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as cluster:
-        json.dump(draw.choice([SLOW_LINKS, SLOW_DEVICE, SLOW_DEVICE]), cluster)
-        cluster.flush()
-        mesh_text = ",".join(f"{axis}={size}" for axis, size in mesh.items())
-        try:
-            shard(model, mesh_text, pins, "--cluster", cluster.name, feeds=call.feeds)
-        except Exception as error:
-            error.add_note(f"{' '.join(onnx.printer.to_text(model).split())}\n{mesh_text} {pins}")
-            raise
+    cluster = draw.choice([SLOW_LINKS, SLOW_DEVICE, SLOW_DEVICE])
+    with noting(model, mesh, pins):
+        return list(shard(model, mesh_text(mesh), pins, cluster=cluster, feeds=call.feeds)["warnings"])
 
 
-def main(check: Callable[[str, int], None]) -> None:
+def main(check: Callable[[str, int], object]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", help="separated by commas, or all")
     parser.add_argument("first", type=int)

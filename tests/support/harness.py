@@ -10,8 +10,10 @@ import json
 import math
 import subprocess
 import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 import onnx.parser
@@ -47,35 +49,44 @@ def shardwright(*arguments: object) -> str:
     return done.stdout
 
 
-def shard(
-    model: str | onnx.ModelProto | Path,
-    mesh: str,
-    pins: dict[str, str] | None = None,
-    *extra: object,
-    feeds: Tensors | None = None,
-) -> dict[str, Any]:
-    """Returns the plan's summary, with what the run really took under "measured".
+class Emitted(NamedTuple):
+    model: Path
+    folder: Path  # Of the programs.
+    summary: dict[str, Any]
 
-    `extra` goes to the command line; without a --cluster there, the links are slow. Inputs that `feeds` lacks are
-    random.
-    """
-    pins = pins or {}
+
+@contextmanager
+def emitted(
+    model: str | onnx.ModelProto | Path, mesh: str, pins: dict[str, str], extra: Sequence[object], cluster: object
+) -> Iterator[Emitted]:
+    """The files last as long as the block. `extra` goes to the command line, where a --cluster overrides `cluster`."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         if not isinstance(model, Path):
             onnx.save(parse(model) if isinstance(model, str) else model, folder / "model.onnx")
             model = folder / "model.onnx"
-        arguments = [
-            "--mesh",
-            mesh,
-            *(word for name, text in pins.items() for word in ("--pin", f"{name}={text}")),
-            *extra,
-        ]
+        words = [*(word for name, text in pins.items() for word in ("--pin", f"{name}={text}")), *extra]
         if "--cluster" not in extra:
-            (folder / "cluster.yaml").write_text(json.dumps(SLOW_LINKS))
-            arguments += ["--cluster", folder / "cluster.yaml"]
-        summary: dict[str, Any] = json.loads(shardwright("plan", model, *arguments, "--emit", folder / "out", "--json"))
-        result = compare(model, folder / "out", feeds or {}, pins)
+            (folder / "cluster.yaml").write_text(json.dumps(cluster))
+            words += ["--cluster", folder / "cluster.yaml"]
+        printed = shardwright("plan", model, "--mesh", mesh, *words, "--emit", folder / "out", "--json")
+        yield Emitted(model, folder / "out", json.loads(printed))
+
+
+def shard(
+    model: str | onnx.ModelProto | Path,
+    mesh: str,
+    pins: dict[str, str] | None = None,
+    *extra: object,
+    cluster: dict[str, Any] = SLOW_LINKS,
+    feeds: Tensors | None = None,
+) -> dict[str, Any]:
+    """Returns the plan's summary, with what the run really took under "measured".
+
+    `extra` goes to the command line. Inputs that `feeds` lacks are random.
+    """
+    with emitted(model, mesh, pins or {}, extra, cluster) as (path, folder, summary):
+        result = compare(path, folder, feeds or {}, pins or {})
 
     stated = summary["received_bytes"]
     assert math.isclose(stated, result.received_bytes, abs_tol=1), (

@@ -4,17 +4,15 @@
 """
 
 import json
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import runner
-from calls import FAMILIES, KERNEL_ERRORS, MESHES, SLOW_DEVICE, Alteration, Draw, main
+from calls import FAMILIES, KERNEL_ERRORS, MESHES, SLOW_DEVICE, Alteration, Draw, main, mesh_text, noting
 from compare import compare, random_inputs
-from harness import SLOW_LINKS, parse, shardwright
+from harness import SLOW_LINKS, emitted, parse
 from onnx import helper, numpy_helper
 from runner import Tensors
 
@@ -45,20 +43,12 @@ def serve(
     """
     model = parse(model) if isinstance(model, str) else model
     dynamic = [name for name in runs[0] if len({run[name] for run in runs}) > 1]
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        onnx.save(model, folder / "model.onnx")
-        (folder / "cluster.yaml").write_text(json.dumps(cluster))
-        arguments = ["--mesh", mesh, "--cluster", folder / "cluster.yaml", *extra]
-        arguments += [word for name in dynamic for word in ("--dynamic", name)]
-        arguments += [word for name, length in runs[0].items() for word in ("--dim", f"{name}={length}")]
-        arguments += [word for name, text in pins.items() for word in ("--pin", f"{name}={text}")]
-        summary: dict[str, Any] = json.loads(
-            shardwright("plan", folder / "model.onnx", *arguments, "--emit", folder / "out", "--json")
-        )
-        summary["manifest"] = json.loads((folder / "out/manifest.json").read_text())
+    words = [*extra, *(word for name in dynamic for word in ("--dynamic", name))]
+    words += [word for name, length in runs[0].items() for word in ("--dim", f"{name}={length}")]
+    with emitted(model, mesh, pins, words, cluster) as (path, folder, summary):
+        summary["manifest"] = json.loads((folder / "manifest.json").read_text())
         summary["received"] = [
-            compare(folder / "model.onnx", folder / "out", each, pins).received_bytes
+            compare(path, folder, each, pins).received_bytes
             for each in feeds or [random_inputs(model, shapes_at(model, run)) for run in runs]
         ]
     return summary
@@ -170,7 +160,8 @@ def draw_runs(draw: Draw, name: str) -> tuple[onnx.ModelProto, list[Lengths], li
     raise AssertionError(f"no call of {name} runs at other lengths")
 
 
-def check(name: str, seed: int, alter: Alteration | None = None) -> None:
+def check(name: str, seed: int, alter: Alteration | None = None) -> list[str]:
+    """As `calls.check`, at several lengths."""
     draw = Draw(f"{name} {seed} dynamic")
     model, runs, feeds, values = draw_runs(draw, name)
     if alter:
@@ -192,12 +183,9 @@ def check(name: str, seed: int, alter: Alteration | None = None) -> None:
     inputs = {port: layout(port, x.dtype == np.float32) for port, x in feeds[0].items() if draw.random() < 0.9}
     outputs = {port.name: layout(port.name, False) for port in model.graph.output if draw.random() < 0.6}
     cluster = draw.choice([SLOW_LINKS, SLOW_DEVICE, SLOW_DEVICE])
-    mesh_text = ",".join(f"{axis}={size}" for axis, size in mesh.items())
-    try:
-        serve(model, mesh_text, inputs | outputs, runs, cluster=cluster, feeds=feeds)
-    except Exception as error:
-        error.add_note(f"{' '.join(onnx.printer.to_text(model).split())}\n{mesh_text} {inputs | outputs} {runs}")
-        raise
+    with noting(model, mesh, inputs | outputs, runs):
+        summary = serve(model, mesh_text(mesh), inputs | outputs, runs, cluster=cluster, feeds=feeds)
+    return list(summary["warnings"])
 
 
 if __name__ == "__main__":

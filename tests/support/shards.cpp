@@ -4,6 +4,7 @@
 #include <numeric>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 #include "core/layout/layout_text.h"
 #include "core/program/evaluate.h"
@@ -143,7 +144,9 @@ Layout Draw::layout(const Shape& shape, const Mesh& mesh, bool may_pend) {
   }
   try {
     return parse_layout(fmt::format("[{}]{}", text, pending), shape, mesh);
-  } catch (const Refusal&) {  // The blocks do not divide their dimension.
+  } catch (const Refusal& refusal) {
+    // Blocks that do not divide their dimension are drawn again. Any other layout must be taken.
+    if (std::string_view(refusal.what()).find("equal blocks") == std::string_view::npos) throw;
     return layout(shape, mesh, may_pend);
   }
 }

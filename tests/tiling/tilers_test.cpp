@@ -307,6 +307,7 @@ TEST_F(Tilers, LargeVectorOperatorsBalanceAndFillTheBuffer) {
     half_full += tiled.buffer_use() >= 0.5;
   }
   RecordProperty("half_full", std::to_string(half_full) + " of " + std::to_string(double_buffered));
+  EXPECT_GT(double_buffered, 2500);
   EXPECT_GE(half_full, 0.95 * double_buffered);
 }
 

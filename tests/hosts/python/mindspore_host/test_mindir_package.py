@@ -22,6 +22,7 @@ from shardwright.mindspore._program import Program  # noqa: E402
 from shardwright.mindspore.run_command import joined, named_results, pieces_of  # noqa: E402
 
 gc.freeze()  # As a rank does, which halves the time of each compilation.
+mindspore.set_device("CPU")  # Before any kernel runs, whichever test comes first.
 
 # Links cost next to nothing here, so a plan splits all that it can.
 FAST_LINKS = {

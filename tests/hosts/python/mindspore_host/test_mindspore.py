@@ -53,17 +53,17 @@ def test_an_answer_by_strategy_converts():
 
 
 @pytest.mark.parametrize(
-    "call",
+    ("call", "count"),
     [
-        {"op": "mindspore.MatMul", "inputs": [{"shape": [8, 6]}, {"shape": [6, 4]}]},
-        {"op": "mindspore.Add", "inputs": [{"shape": [8, 1]}, {"shape": [4]}]},
-        {"op": "mindspore.Tile", "inputs": [{"shape": [4, 2]}], "attrs": {"dims": [4, 1, 2]}},
-        {"op": "mindspore.FillV2", "inputs": [{"shape": [2], "dtype": "int64", "value": [8, 4]}, {"shape": []}]},
+        ({"op": "mindspore.MatMul", "inputs": [{"shape": [8, 6]}, {"shape": [6, 4]}]}, 12),
+        ({"op": "mindspore.Add", "inputs": [{"shape": [8, 1]}, {"shape": [4]}]}, 9),
+        ({"op": "mindspore.Tile", "inputs": [{"shape": [4, 2]}], "attrs": {"dims": [4, 1, 2]}}, 13),
+        ({"op": "mindspore.FillV2", "inputs": [{"shape": [2], "dtype": "int64", "value": [8, 4]}, {"shape": []}]}, 9),
     ],
 )
-def test_the_counts_of_an_answer_by_layout_give_the_same_slices(call):
+def test_the_counts_of_an_answer_by_layout_give_the_same_slices(call, count):
     answers = [each for each in shardwright.query(call, mesh=MESH)["strategies"] if "strategy" in each]
-    assert len(answers) > 2
+    assert len(answers) == count
     for answer in answers:
         again = shardwright.query(call, devices=8, strategy=strategy(answer))
         assert again["outputs"][0]["slice_shape"] == answer["outputs"][0]["local_shape"]

@@ -35,7 +35,7 @@ def activations_by_batch(family):
 def test_data_parallel(family):
     pins = every_weight(family, "_") | activations_by_batch(family)
     plan = planned(family, "dp=4", pins=pins, cluster=SLOW_LINKS)
-    assert all(each["collectives"] for each in plan.summary["gradients"])
+    assert {bool(each["collectives"]) for each in plan.summary["gradients"]} == {True}
     train(family, plan)
 
 
