@@ -24,6 +24,7 @@ def test_zero_trades_traffic_for_memory(tmp_path, zero, traffic, held):
     model = saved(perceptron(64, 128, 8), tmp_path / "model.onnx")
     summary = follow(model, f"dp=4,zero={zero},microbatch=8,recompute=none")
     assert summary["received_bytes"] == traffic * weights * 3 / 4
+    assert summary["recipe_gives_mesh"]
     assert summary["weight_bytes"] + summary["optimizer_bytes"] == held * weights
 
 
