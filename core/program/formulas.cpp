@@ -266,6 +266,16 @@ FormulaId Formulas::apply(Function function, FormulaIds operands) {
   return simpler != kAbsent ? simpler : add(applied(function, std::move(operands)));
 }
 
+FormulaId Formulas::reduce(Reduction reduction, FormulaId a, FormulaId b) {
+  switch (reduction) {
+    case Reduction::sum: return apply(Function::add, {a, b});
+    case Reduction::prod: return apply(Function::multiply, {a, b});
+    case Reduction::max: return apply(Function::maximum, {a, b});
+    case Reduction::min: return apply(Function::minimum, {a, b});
+  }
+  return kAbsent;
+}
+
 FormulaId Formulas::product(const Monomial& monomial) {
   Monomial done{monomial.coefficient};
   FormulaId result = integer(done.coefficient);

@@ -101,6 +101,8 @@ class Formulas {
   FormulaId extent(TensorId tensor, int dim, std::int64_t typical, std::int64_t longest, bool is_guessed = false);
   FormulaId cast(FormulaId id, DType dtype);
   FormulaId apply(Function function, FormulaIds operands);
+  // One step of a reduction.
+  FormulaId reduce(Reduction reduction, FormulaId a, FormulaId b);
   FormulaId product(const Monomial& monomial);
   // kAbsent unless `b` is plainly a factor of `a`.
   FormulaId quotient(FormulaId a, FormulaId b);

@@ -33,4 +33,9 @@ std::optional<Monomial> StandIns::decode(Twice<std::int64_t> numbers) const {
   return numbers[0] == numbers[1] ? std::optional(product * Monomial{numbers[0]}) : std::nullopt;
 }
 
+FormulaId StandIns::decode(Twice<std::int64_t> numbers, Formulas& formulas) const {
+  const std::optional<Monomial> monomial = decode(numbers);
+  return monomial ? formulas.product(*monomial) : kAbsent;
+}
+
 }  // namespace shardwright

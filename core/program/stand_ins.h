@@ -1,5 +1,9 @@
-// Factor maps and the Builder hold plain numbers. So a dynamic call is written twice, with a prime standing in for each
-// atom of its formulas, and what differs between the two is read back as a formula.
+// Why a dynamic call is written at two sets of primes, though YAML rules are evaluated on formulas: a rule's conditions
+// and sizes need formulas, but what it returns is a factor map, and factor maps, shards and the Builder hold plain
+// numbers. A symbolic twin of those would be a second version of all the code that writes a rank's call. So that code
+// runs twice, with a prime standing in for each atom of the formulas, and what differs between the two runs is read
+// back as a formula. No decision of a YAML rule rests on a prime: its comparisons go through the Tracer, and become
+// guards. Plugins take only numbers, so those alone are also probed at other lengths (planner/dynamic/probe.h).
 //
 // With seq at 61 and then 89, a Reshape that is given [2, 61, 64] and then [2, 89, 64] asks for [2, seq, 64], and one
 // that is given 122 and then 178 asks for 2 * seq. What is the same both times is fixed.
@@ -41,6 +45,8 @@ class StandIns {
   // An atom that it has not met gets the next primes. Refused as unsupported if there are none left.
   Twice<std::int64_t> encode(const Monomial& monomial);
   std::optional<Monomial> decode(Twice<std::int64_t> numbers) const;
+  // The same as a formula, or kAbsent.
+  FormulaId decode(Twice<std::int64_t> numbers, Formulas& formulas) const;
 
  private:
   std::vector<Code> factors_;

@@ -13,7 +13,7 @@ const Shape& shape_in(const RuleValue& term) {
   return traced ? traced->type.shape : as_literal(term).type.shape;
 }
 
-// The functions of Interpreter's literals, on formulas.
+// The functions of literal_functions.h, on formulas.
 class TracedArithmetic {
  public:
   TracedArithmetic(Tracer& tracer, std::span<const RuleValue> operands)
@@ -111,13 +111,9 @@ class TracedArithmetic {
   }
 
   RuleValue reduced(Reduction reduction) {
-    const Function function = reduction == Reduction::sum    ? Function::add
-                              : reduction == Reduction::prod ? Function::multiply
-                              : reduction == Reduction::max  ? Function::maximum
-                                                             : Function::minimum;
     const FormulaIds all = first();
     FormulaId total = all[0];
-    for (const FormulaId id : std::span(all).subspan(1)) total = formulas_.apply(function, {total, id});
+    for (const FormulaId id : std::span(all).subspan(1)) total = formulas_.reduce(reduction, total, id);
     return result({}, {total});
   }
 

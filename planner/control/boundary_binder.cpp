@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/layout/varying.h"
-#include "core/strategy/strategy.h"
 #include "core/support/limits.h"
 #include "core/support/refusal.h"
 #include "core/support/text.h"
@@ -14,15 +12,6 @@ namespace {
 
 // Nested trip counts multiply up to this, which keeps counts of collectives within 64 bits.
 constexpr double kMostRounds = 1e12;
-
-std::optional<std::string> splits_dynamic_extent(const FactorMap& map, const Strategy& strategy) {
-  for (const auto* tensors : {&map.inputs, &map.outputs}) {
-    for (const TensorMap& tensor : *tensors) {
-      if (!admits(tensor.type, splits_of(map, strategy, tensor))) return "a dynamic dimension cannot be split so";
-    }
-  }
-  return std::nullopt;
-}
 
 }  // namespace
 
@@ -47,7 +36,7 @@ class BoundaryBinder::NodeBinder {
       map.inputs.push_back(input == kAbsent ? TensorMap() : TensorMap::whole(type_at(input)));
     }
     add_factors(made, map);
-    map.veto = splits_dynamic_extent;
+    map.veto = objection_of_tensors;
     map = completed(std::move(map), call);
     return {std::move(call), std::move(map)};
   }

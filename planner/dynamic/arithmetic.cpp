@@ -25,16 +25,6 @@ FormulaIds broadcast(const Literal& tensor, const Shape& shape) {
   return ids_in(rearranged(primitive::Broadcast{}, {&tensor}, shape));
 }
 
-Function binary_function(Reduction reduction) {
-  switch (reduction) {
-    case Reduction::sum: return Function::add;
-    case Reduction::prod: return Function::multiply;
-    case Reduction::max: return Function::maximum;
-    case Reduction::min: return Function::minimum;
-  }
-  return {};
-}
-
 struct Evaluator {
   Formulas& formulas;
   const Operation& operation;
@@ -69,7 +59,7 @@ struct Evaluator {
     for (std::size_t i = 0; i < places.size(); ++i) {
       FormulaId& total = ids[places[i]];
       const auto next = static_cast<FormulaId>(operands[0]->ints[i]);
-      total = total == kAbsent ? next : formulas.apply(binary_function(reduce.reduction), {total, next});
+      total = total == kAbsent ? next : formulas.reduce(reduce.reduction, total, next);
     }
     return ids;
   }

@@ -223,10 +223,10 @@ FormulaId DynamicBinder::whole_extent(NodeId id, const Node& node, const Call& c
   const Tensor& tensor = graph_.tensors[result];
   const std::string symbol = symbol_of(tensor, dim);
   if (const auto named = named_.find({symbol, typical}); named != named_.end() && symbol != "?") return named->second;
-  const bool is_guessed_so = guess && typical != kUnknown && guess->outputs[output].type.shape.size() > dim &&
-                             guess->outputs[output].type.shape[dim] == typical;
+  const bool rule_agrees = guess && typical != kUnknown && guess->outputs[output].type.shape.size() > dim &&
+                           guess->outputs[output].type.shape[dim] == typical;
   const bool is_affected = affects(node, call) || !node.implicit_inputs.empty();
-  if (!is_guessed_so || (is_affected && !inherits_fixed(node, *guess, output, dim)))
+  if (!rule_agrees || (is_affected && !inherits_fixed(node, *guess, output, dim)))
     return measured(node, call, result, dim, {typical, kUnknown}, kGuessedLength);
   const FormulaId fixed = formulas_.integer(typical);
   if (!guess->caveat.empty())
@@ -263,9 +263,9 @@ std::optional<std::vector<FormulaIds>> DynamicBinder::from_types(const DynamicCa
     if (a.type != b.type || a.floats != b.floats) return std::nullopt;
     FormulaIds& elements = outputs.emplace_back(formulas_.elements_of(a));
     for (std::size_t at = 0; at < a.ints.size(); ++at) {
-      const std::optional<Monomial> element = call.stand_ins.decode({a.ints[at], b.ints[at]});
-      if (!element) return std::nullopt;
-      elements[at] = formulas_.cast(formulas_.product(*element), a.type.dtype);
+      const FormulaId element = call.stand_ins.decode({a.ints[at], b.ints[at]}, formulas_);
+      if (element == kAbsent) return std::nullopt;
+      elements[at] = formulas_.cast(element, a.type.dtype);
     }
   }
   return outputs;

@@ -26,7 +26,12 @@ Call at_stand_ins(Call call, Tracer& tracer) {
   return call;
 }
 
-enum class Traced : std::uint8_t { fully, by_coincidence, refused, not_symbolic };
+enum class Traced : std::uint8_t {
+  fully,
+  by_coincidence,  // See Tracer::met_coincidence.
+  refused,
+  not_symbolic,  // The rule is a plugin.
+};
 
 Traced trace(const Rule& rule, const Call& typical, std::span<const Symbolic> inputs, Formulas& formulas,
              GeneralCall& general) {
@@ -62,9 +67,13 @@ bool alike(const FactorMap& a, const FactorMap& b) {
          std::ranges::equal(a.outputs, b.outputs, same_tensor) && a.flops->size() == b.flops->size();
 }
 
-void check_ranks(const FactorMap& typical, const FactorMap& general) {
+bool same_ranks(const FactorMap& a, const FactorMap& b) {
   const auto rank_of = [](const TensorMap& output) { return output.type.shape.size(); };
-  if (!std::ranges::equal(typical.outputs, general.outputs, {}, rank_of, rank_of))
+  return std::ranges::equal(a.outputs, b.outputs, {}, rank_of, rank_of);
+}
+
+void check_ranks(const FactorMap& typical, const FactorMap& general) {
+  if (!same_ranks(typical, general))
     refuse("the rank of its result depends on a dynamic dimension; plan with none at 1");
 }
 
@@ -78,10 +87,9 @@ std::optional<GeneralCall> general_call(const Rule& rule, const Call& call, cons
   for (std::size_t i = 0; i < general.pair[0].map.outputs.size(); ++i) {
     const Shape &first = general.pair[0].map.outputs[i].type.shape, &second = general.pair[1].map.outputs[i].type.shape;
     FormulaIds& extents = general.extents.emplace_back();
-    for (std::size_t dim = 0; dim < first.size(); ++dim) {
-      const std::optional<Monomial> extent = general.stand_ins.decode({first[dim], second[dim]});
-      extents.push_back(extent && first[dim] != kUnknown ? formulas.product(*extent) : kAbsent);
-    }
+    for (std::size_t dim = 0; dim < first.size(); ++dim)
+      extents.push_back(first[dim] == kUnknown ? kAbsent
+                                               : general.stand_ins.decode({first[dim], second[dim]}, formulas));
   }
   return general;
 }

@@ -1,5 +1,5 @@
 // What a rule says of a dynamic call at every length. A YAML rule is traced on formulas (core/rules/tracer.h), and any
-// other is probed at numbers (probe.h).
+// other is probed at numbers (probe.h). core/program/stand_ins.h says why either gives the call at two sets of primes.
 #pragma once
 
 #include <optional>
@@ -24,6 +24,9 @@ std::optional<GeneralCall> general_call(const Rule& rule, const Call& call, cons
 
 // Whether the two differ only in sizes.
 bool alike(const FactorMap& a, const FactorMap& b);
+
+// Whether their outputs agree in number and in rank.
+bool same_ranks(const FactorMap& a, const FactorMap& b);
 
 // Refuses a call whose results have other ranks at the typical lengths than in general.
 void check_ranks(const FactorMap& typical, const FactorMap& general);

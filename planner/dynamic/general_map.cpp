@@ -10,6 +10,8 @@
 namespace shardwright {
 namespace {
 
+constexpr const char* kNotAdmitted = "a dynamic dimension cannot be split so";
+
 struct FixedDigits {
   std::int64_t outer = 1;
   std::int64_t inner = 1;
@@ -60,10 +62,7 @@ class Generaliser {
   bool is_dynamic(FactorId id) const { return map_at(0).factors[id].size != map_at(1).factors[id].size; }
   FixedDigits digits(FactorId id) const { return digits_[id].value_or(FixedDigits()); }
 
-  FormulaId decoded(Twice<std::int64_t> numbers) {
-    const std::optional<Monomial> monomial = call_.stand_ins.decode(numbers);
-    return monomial ? formulas_.product(*monomial) : kAbsent;
-  }
+  FormulaId decoded(Twice<std::int64_t> numbers) { return call_.stand_ins.decode(numbers, formulas_); }
 
   void forbid(FactorId id) {
     map_.factors[id].whole = true;
@@ -275,13 +274,9 @@ std::optional<std::string> objection_to_idling(const DynamicCall& call, const Fa
 // the longest and the shortest shards.
 std::optional<std::string> objection_to(const DynamicCall& call, const FactorMap& map, const Strategy& strategy) {
   if (strategy.splits.empty()) return std::nullopt;
-  bool is_admitted = admits(call.factors, strategy.splits);
-  for (const auto* tensors : {&map.inputs, &map.outputs}) {
-    for (const TensorMap& tensor : *tensors)
-      is_admitted = is_admitted && admits(tensor.type, splits_of(map, strategy, tensor));
-  }
-  if (!is_admitted || (strategy.paired && cuts_lengths(call.factors, strategy.splits)))
-    return "a dynamic dimension cannot be split so";
+  if (!admits(call.factors, strategy.splits) || (strategy.paired && cuts_lengths(call.factors, strategy.splits)))
+    return kNotAdmitted;
+  if (std::optional<std::string> why = objection_of_tensors(map, strategy)) return why;
   bool is_plain_call = !map.localise && !decomposition_for(map, strategy) && call.knows_outputs &&
                        std::ranges::none_of(map.inputs, &TensorMap::once);
   for (const Split& split : strategy.splits) {
@@ -304,6 +299,15 @@ std::optional<std::string> objection_to(const DynamicCall& call, const FactorMap
 }
 
 }  // namespace
+
+std::optional<std::string> objection_of_tensors(const FactorMap& map, const Strategy& strategy) {
+  for (const auto* tensors : {&map.inputs, &map.outputs}) {
+    for (const TensorMap& tensor : *tensors) {
+      if (!admits(tensor.type, splits_of(map, strategy, tensor))) return kNotAdmitted;
+    }
+  }
+  return std::nullopt;
+}
 
 TensorType type_of(DType dtype, const Symbolic& symbolic, const Formulas& formulas) {
   TensorType type{dtype, {}};

@@ -6,7 +6,9 @@
 // digit too, so a Reshape of [batch, seq, 8] to [batch * seq, 8] keeps the batch split, but not the sequence.
 #pragma once
 
+#include <optional>
 #include <span>
+#include <string>
 
 #include "planner/dynamic/dynamic_graph.h"
 
@@ -21,6 +23,9 @@ struct GeneralOutput {
 // lengths. The map refers to `call`.
 Binding general_binding(const Call& typical, std::span<const TensorType> inputs, std::span<GeneralOutput> outputs,
                         Formulas& formulas, const std::shared_ptr<DynamicCall>& call);
+
+// A FactorMap::veto of the strategies that cut a dynamic dimension other than at its digits.
+std::optional<std::string> objection_of_tensors(const FactorMap& map, const Strategy& strategy);
 
 // With the nominal extents, and no fixed digits.
 TensorType type_of(DType dtype, const Symbolic& symbolic, const Formulas& formulas);

@@ -12,7 +12,7 @@ namespace {
 // Longer than any window or table that a length is cut to, and still exact as a float32.
 constexpr std::int64_t kVast = 4'194'301;
 
-// Each more multiplies the partitions that are tried.
+// Every partition of the atoms may be tried, and six have 203.
 constexpr std::size_t kMostProbedAtoms = 6;
 constexpr std::int64_t kLongestStride = 64;
 
@@ -48,6 +48,10 @@ std::optional<std::int64_t> value_of(const Monomial& monomial, const FormulaIds&
   return value;
 }
 
+bool has_known_outputs(const FactorMap& map) {
+  return std::ranges::all_of(map.outputs, [](const TensorMap& output) { return is_known(output.type.shape); });
+}
+
 std::vector<Shape> output_shapes(const FactorMap& map) {
   std::vector<Shape> shapes;
   shapes.reserve(map.outputs.size());
@@ -62,8 +66,7 @@ class Prober {
       : rule_(rule), call_(call), typical_(typical), inputs_(inputs), formulas_(formulas) {}
 
   std::optional<GeneralCall> probe() && {
-    const auto is_static = [](const TensorMap& output) { return is_known(output.type.shape); };
-    if (typical_ && !std::ranges::all_of(typical_->outputs, is_static)) return std::nullopt;
+    if (typical_ && !has_known_outputs(*typical_)) return std::nullopt;
     if (!gather_atoms() || atoms_.size() > kMostProbedAtoms) return std::nullopt;
     for (const bool scaled : {false, true}) {
       scales_.clear();
@@ -123,8 +126,7 @@ class Prober {
         operand.value = std::make_shared<const Literal>(std::move(value));
       }
       FactorMap map = rule_.bind(call);
-      const auto is_static = [](const TensorMap& output) { return is_known(output.type.shape); };
-      if (!map.caveat.empty() || !std::ranges::all_of(map.outputs, is_static)) return std::nullopt;
+      if (!map.caveat.empty() || !has_known_outputs(map)) return std::nullopt;
       return Binding{std::move(call), std::move(map)};
     } catch (const Refusal&) {
       return std::nullopt;
@@ -214,9 +216,7 @@ class Prober {
     }
   }
 
-  bool has_ranks(const FactorMap& map) const {
-    return std::ranges::equal(output_shapes(general_.pair[0].map), output_shapes(map), {}, &Shape::size, &Shape::size);
-  }
+  bool has_ranks(const FactorMap& map) const { return same_ranks(general_.pair[0].map, map); }
 
   Sample sample_of(Numbers numbers, const FactorMap& map) const {
     std::ranges::transform(numbers, leader_scales_, numbers.begin(), std::multiplies());
@@ -366,7 +366,7 @@ class Prober {
   Formulas& formulas_;
   GeneralCall general_;
   FormulaIds atoms_;
-  Numbers scales_;
+  Numbers scales_;  // By atom: what its probes are multiples of.
   Partition sets_;
   FormulaIds leaders_;  // An atom for each set.
   Numbers leader_scales_;

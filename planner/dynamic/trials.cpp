@@ -5,6 +5,7 @@
 
 #include "core/support/limits.h"
 #include "core/support/refusal.h"
+#include "planner/dynamic/general_call.h"
 
 namespace shardwright {
 namespace {
@@ -22,9 +23,9 @@ std::set<std::int64_t> trial_values(const Call& call) {
   return values;
 }
 
-class Trials {
+class ArgumentTrials {
  public:
-  Trials(const Rule& rule, Call call) : rule_(rule), call_(std::move(call)) {}
+  ArgumentTrials(const Rule& rule, Call call) : rule_(rule), call_(std::move(call)) {}
 
   std::optional<FactorMap> run() && {
     const std::uint64_t read = rule_.inputs_read(call_);
@@ -75,8 +76,7 @@ class Trials {
       found_ = std::move(map);
       return;
     }
-    const auto rank_of = [](const TensorMap& output) { return output.type.shape.size(); };
-    ranks_differ_ = ranks_differ_ || !std::ranges::equal(found_->outputs, map.outputs, {}, rank_of, rank_of);
+    ranks_differ_ = ranks_differ_ || !same_ranks(*found_, map);
     for (std::size_t i = 0; !ranks_differ_ && i < map.outputs.size(); ++i) {
       Shape& shape = found_->outputs[i].type.shape;
       for (std::size_t dim = 0; dim < shape.size(); ++dim) {
@@ -107,6 +107,8 @@ class Trials {
 
 }  // namespace
 
-std::optional<FactorMap> map_by_trials(const Rule& rule, Call call) { return Trials(rule, std::move(call)).run(); }
+std::optional<FactorMap> map_by_trials(const Rule& rule, Call call) {
+  return ArgumentTrials(rule, std::move(call)).run();
+}
 
 }  // namespace shardwright
