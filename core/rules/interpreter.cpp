@@ -1,10 +1,12 @@
 #include "core/rules/interpreter.h"
 
+#include <algorithm>
 #include <array>
-#include <numeric>
+#include <limits>
 
 #include "core/program/builder.h"
-#include "core/program/evaluate.h"
+#include "core/rules/literal_functions.h"
+#include "core/rules/promotion.h"
 #include "core/rules/tracer.h"
 #include "core/support/limits.h"
 #include "core/support/refusal.h"
@@ -13,180 +15,15 @@
 namespace shardwright {
 namespace {
 
-Literal truth(bool holds) { return Literal::integer(holds, DType::boolean); }
-
 bool is_tensor(const RuleValue& term) {
   return std::holds_alternative<InputRange>(term) || std::holds_alternative<LabelledValue>(term);
 }
-bool is_literal(const RuleValue& term) { return std::holds_alternative<Literal>(term); }
 bool is_traced(const RuleValue& term) { return std::holds_alternative<TracedValue>(term); }
-bool has_floats(const RuleValue& term) { return is_float(as_literal(term).type.dtype); }
-
-Literal run(const Operation& operation, std::span<const Literal> operands, const TensorType& result) {
-  absl::InlinedVector<const Literal*, 3> pointers;
-  for (const Literal& operand : operands) pointers.push_back(&operand);
-  return evaluate(operation, pointers, result);
-}
-
-bool is_one_integer(const RuleValue& term) {
-  const Literal& literal = as_literal(term);
-  return literal.type.shape.empty() && literal.type.dtype == DType::int64;
-}
-
-// Numbers known when binding are all int64 or float64.
-Literal elementwise(PrimitiveOp how, std::span<const RuleValue> terms, bool in_floats) {
-  const bool compares = how.function == Function::equal || how.function == Function::less;
-  // Nearly every rule asks something like `a.rank == 1` at each call.
-  if (compares && std::ranges::all_of(terms, is_one_integer)) {
-    const std::int64_t a = as_integer(terms[how.swapped]), b = as_integer(terms[!how.swapped]);
-    return truth((how.function == Function::equal ? a == b : a < b) != how.negated);
-  }
-  const DType dtype = in_floats || std::ranges::any_of(terms, has_floats) ? DType::float64 : DType::int64;
-  std::vector<Literal> operands;
-  Shape shape;
-  for (const RuleValue& term : terms) {
-    const bool is_condition = how.function == Function::select && operands.empty();
-    const Literal& operand = operands.emplace_back(converted(as_literal(term), is_condition ? DType::boolean : dtype));
-    const Shape own = operand.type.shape;
-    if (broadcast_shape(shape, own) != broadcast_shape(own, shape) ||
-        (own.size() != shape.size() && !own.empty() && !shape.empty())) {
-      refuse("lists of shapes {} and {} do not go together", to_text(shape), to_text(own));
-    }
-    shape = broadcast_shape(shape, own);
-  }
-  if (how.swapped) std::swap(operands[0], operands[1]);
-  Literal result = run(primitive::Elementwise{how.function}, operands, {compares ? DType::boolean : dtype, shape});
-  for (std::int64_t& value : result.ints) value = how.negated ? !value : value;
-  return result;
-}
-
-Literal flattened(Literal literal) {
-  literal.type.shape = {literal.size()};
-  return literal;
-}
-
-Literal list_of(std::span<const RuleValue> terms) {
-  const DType dtype = std::ranges::any_of(terms, has_floats) ? DType::float64 : DType::int64;
-  Literal list{{dtype, {}}, {}, {}};
-  for (const RuleValue& term : terms) {
-    const Literal part = converted(as_literal(term), dtype);
-    list.ints.insert(list.ints.end(), part.ints.begin(), part.ints.end());
-    list.floats.insert(list.floats.end(), part.floats.begin(), part.floats.end());
-  }
-  return flattened(std::move(list));
-}
-
-Literal sublist(const Literal& list, const RuleValue& begin, const RuleValue& end) {
-  const auto bound = [&](const RuleValue& term, std::int64_t otherwise) {
-    const std::int64_t at = is_literal(term) ? as_integer(term) : otherwise;
-    return std::clamp<std::int64_t>(at < 0 ? at + list.size() : at, 0, list.size());
-  };
-  const std::int64_t first = bound(begin, 0), count = std::max<std::int64_t>(bound(end, list.size()) - first, 0);
-  return run(primitive::Slice{{first}, {1}}, std::array{flattened(list)}, {list.type.dtype, {count}});
-}
-
-Literal floor_divided(std::span<const RuleValue> operands) {
-  const std::array<RuleValue, 2> with_remainder{operands[0], elementwise({Function::mod}, operands, false)};
-  const std::array<RuleValue, 2> exact{elementwise({Function::subtract}, with_remainder, false), operands[1]};
-  return elementwise({Function::divide}, exact, false);
-}
-
-Literal nonzero_positions(const Literal& list) {
-  std::vector<std::int64_t> positions;
-  for (std::int64_t i = 0; i < list.size(); ++i) {
-    if (list.number(i) != 0) positions.push_back(i);
-  }
-  return Literal::integers(std::move(positions));
-}
-
-// Defined for the lowest integer too, as std::abs is not.
-std::uint64_t magnitude(std::int64_t value) {
-  const auto bits = static_cast<std::uint64_t>(value);
-  return value < 0 ? -bits : bits;
-}
-
-// None if the function needs a rank, or an operand is not a number or a list.
-std::optional<RuleValue> on_literals(const Builtin& function, std::span<const RuleValue> operands) {
-  using Id = Builtin::Id;
-  if (function.id == Id::sublist && is_literal(operands[0]))
-    return sublist(as_literal(operands[0]), operands[1], operands[2]);
-  if (!std::ranges::all_of(operands, is_literal)) return std::nullopt;
-  switch (function.id) {
-    case Id::list: return list_of(operands);
-    case Id::elementwise: return elementwise(function.lowering, operands, function.lowers_to(Function::divide));
-    case Id::floor_divide: return floor_divided(operands);
-    case Id::len: return Literal::integer(as_literal(operands[0]).size());
-    case Id::truncate: return converted(as_literal(operands[0]), DType::int64);
-    case Id::gcd:
-      return Literal::integer(
-          static_cast<std::int64_t>(std::gcd(magnitude(as_integer(operands[0])), magnitude(as_integer(operands[1])))));
-    case Id::nonzero: return nonzero_positions(as_literal(operands[0]));
-    case Id::range: {
-      const std::int64_t count = as_integer(operands[0]);
-      if (count < 0 || count > kMaxLiteralElements) refuse("a range cannot be {} long", count);
-      return run(primitive::Iota{0}, {}, {DType::int64, {count}});
-    }
-    case Id::index: {
-      const Literal list = flattened(as_literal(operands[0]));
-      const Literal indices = converted(as_literal(operands[1]), DType::int64);
-      return run(primitive::Gather{0}, std::array{list, indices}, {list.type.dtype, indices.type.shape});
-    }
-    case Id::reduce: {
-      if (operands.size() != 1) return std::nullopt;
-      const Literal wide = list_of(operands);
-      return run(primitive::Reduce{function.reduction, {0}}, std::array{wide}, {wide.type.dtype, {}});
-    }
-    default: return std::nullopt;
-  }
-}
 
 // Texts and `none` are equal only to themselves.
 bool are_same(const RuleValue& a, const RuleValue& b) {
   const auto *first = std::get_if<std::string>(&a), *second = std::get_if<std::string>(&b);
   return first && second ? *first == *second : is_none(a) && is_none(b);
-}
-
-// In the order of promotion: each holds the values of those before it.
-enum class DTypeCategory : std::uint8_t { boolean, integer, real, complex };
-
-DTypeCategory category_of(DType dtype) {
-  if (dtype == DType::boolean) return DTypeCategory::boolean;
-  if (is_integer(dtype)) return DTypeCategory::integer;
-  return is_float(dtype) ? DTypeCategory::real : DTypeCategory::complex;
-}
-
-DType holding_both(DType a, DType b) {
-  if (category_of(a) != category_of(b)) return category_of(a) > category_of(b) ? a : b;
-  if (std::minmax(a, b) == std::minmax(DType::uint8, DType::int8)) return DType::int16;
-  if (std::minmax(a, b) == std::minmax(DType::float16, DType::bfloat16)) return DType::float32;
-  return bits_of(b) > bits_of(a) ? b : a;
-}
-
-// As PyTorch promotes: tensors without dimensions, and after them numbers, count only if of a higher category.
-DType promoted(const Call& call, std::span<const RuleValue> terms) {
-  DType tensors = DType::boolean, scalar_tensors = DType::boolean, numbers = DType::boolean;
-  for (const RuleValue& term : terms) {
-    if (const auto* number = std::get_if<Literal>(&term)) {
-      const DType dtype = number->type.dtype;
-      numbers = holding_both(numbers, is_float(dtype) ? DType::float32 : dtype);
-    }
-    const auto* inputs = std::get_if<InputRange>(&term);
-    for (int i = 0; inputs && i < inputs->count; ++i) {
-      const TensorType& type = call.inputs[inputs->first + i]->type;
-      DType& tier = type.shape.empty() ? scalar_tensors : tensors;
-      tier = holding_both(tier, type.dtype);
-    }
-  }
-  return std::ranges::max({tensors, scalar_tensors, numbers}, {}, category_of);
-}
-
-// What floated(), real_type() or complex_type() gives. Integers and bools count as float32.
-DType related(Builtin::Id function, DType dtype) {
-  if (category_of(dtype) < DTypeCategory::real) dtype = DType::float32;
-  const bool is_double = dtype == DType::float64 || dtype == DType::complex128;
-  if (function == Builtin::Id::complex_type) return is_double ? DType::complex128 : DType::complex64;
-  if (function == Builtin::Id::real_type && !is_float(dtype)) return is_double ? DType::float64 : DType::float32;
-  return dtype;
 }
 
 Shape known_sizes(Shape sizes) {
@@ -415,10 +252,10 @@ std::optional<RuleValue> Interpreter::describe(const Builtin& function, std::spa
     case Id::dtype: return std::string(name_of(type_of(operands[0]).dtype));
     case Id::is_float: return truth(is_float(dtype_of(operands[0])));
     case Id::bits: return Literal::integer(bits_of(dtype_of(operands[0])));
-    case Id::promoted: return std::string(name_of(promoted(call_, operands)));
+    case Id::promoted: return std::string(name_of(promoted_dtype(call_, operands)));
     case Id::floated:
     case Id::real_type:
-    case Id::complex_type: return std::string(name_of(related(function.id, dtype_of(operands[0]))));
+    case Id::complex_type: return std::string(name_of(related_dtype(function.id, dtype_of(operands[0]))));
     case Id::shape: {
       const Shape shape = known_sizes(type_of(operands[0]).shape);
       return Literal::integers({shape.begin(), shape.end()});

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <numeric>
 #include <set>
 
-#include "core/program/packing.h"
+#include "core/steps/collectives.h"
+#include "core/steps/indexing.h"
 #include "core/steps/labelled.h"
+#include "core/steps/shard_positions.h"
 #include "core/steps/whole_tensors.h"
 #include "core/support/refusal.h"
 #include "core/support/text.h"
@@ -49,16 +50,6 @@ bool needs_wide_floats(Function function) {
   return std::ranges::count(kRounding, function) > 0;
 }
 
-// The dimension of `shape` that has `extents[digit]` as its most significant digit. Both have the same elements.
-std::optional<int> dim_led_by(const Shape& shape, const Shape& extents, int digit) {
-  if (elements(shape) == 0) return std::nullopt;
-  const std::int64_t before = elements(Shape(extents.begin(), extents.begin() + digit));
-  for (int dim = static_cast<int>(shape.size()); dim-- > 0;) {
-    if (elements(Shape(shape.begin(), shape.begin() + dim)) == before && shape[dim] % extents[digit] == 0) return dim;
-  }
-  return std::nullopt;
-}
-
 class StepRunner : public Interpreter {
  public:
   StepRunner(Builder& builder, const RankCall& rank_call, const ValueIds& operands, std::vector<InnerCollective>* log)
@@ -66,7 +57,7 @@ class StepRunner : public Interpreter {
         builder_(builder),
         rank_call_(rank_call),
         operands_(operands),
-        log_(log) {}
+        collectives_(builder, rank_call, log) {}
 
   ValueIds run(const Steps& steps) {
     for (const Steps::Line& line : steps.lines) {
@@ -207,145 +198,17 @@ class StepRunner : public Interpreter {
     return value;
   }
 
-  double mean_bytes(const LabelledValue& value) const {
-    double count = 1;
-    for (std::size_t dim = 0; dim < value.labels.size(); ++dim) {
-      const FactorId factor = value.labels[dim];
-      const std::int32_t parts = factor < 0 ? 1 : group_size(axes_on(rank_call_.strategy, {factor}));
-      count *= parts == 1 ? value.extents[dim] : static_cast<double>(rank_call_.map.factors[factor].size) / parts;
-    }
-    return count * bits_of(builder_.dtype(value.value)) / 8;
-  }
-
-  void record(CollectiveKind kind, Reduction reduction, const Axes& group, const LabelledValue& operand) {
-    if (!log_) return;
-    const double bytes = mean_bytes(operand);
-    const double received =
-        kind == CollectiveKind::all_reduce ? all_reduce_bytes(bytes, group) : bytes * (group_size(group) - 1);
-    log_->push_back({kind, reduction, group, builder_.dtype(operand.value), bytes, received});
-  }
-
   // Over all of the factors, on every rank that holds a part of them.
   LabelledValue reduced(Reduction reduction, const RuleValue& term, const FactorIds& factors) {
     const bool adds = reduction == Reduction::sum || reduction == Reduction::prod;
-    LabelledValue value =
-        reduce(builder_, tensor(term, adds ? widened(dtype_of(term)) : dtype_of(term)), reduction, factors);
-    const Axes group = sorted(axes_on(rank_call_.strategy, factors));
-    if (group.empty()) return value;
-    record(CollectiveKind::all_reduce, reduction, group, value);
-    value.value =
-        builder_.collective({CollectiveKind::all_reduce, group, reduction}, value.value, builder_.shape(value.value));
-    return value;
-  }
-
-  const Shard& contiguous(FactorId factor) const {
-    if (!is_contiguous(on_dim(rank_call_.strategy.splits, factor))) unsupported("a shard must be one interval");
-    return rank_call_.shards[factor];
-  }
-
-  // The members' values, one after another along `dim`.
-  LabelledValue gathered(LabelledValue value, int dim, FactorId across) {
-    contiguous(across);
-    const Axes group = axes_on(rank_call_.strategy, {across});
-    if (!group.empty()) record(CollectiveKind::all_gather, Reduction::sum, group, value);
-    const ValueId own = builder_.reshape(value.value, value.extents);
-    value.extents[dim] *= group_size(group);
-    value.labels[dim] = across;
-    value.value = group.empty()
-                      ? own
-                      : builder_.collective({.kind = CollectiveKind::all_gather, .group = group, .concat_axis = dim},
-                                            own, value.extents);
-    return value;
-  }
-
-  // The sum over the shards of `factor` that come before or after this rank's.
-  LabelledValue other_shards(const RuleValue& term, FactorId factor, bool before) {
-    LabelledValue total = reduce(builder_, tensor(term, widened(dtype_of(term))), Reduction::sum, {factor});
-    total.labels.insert(total.labels.begin(), next_label_--);
-    total.extents.insert(total.extents.begin(), 1);
-    LabelledValue totals = gathered(total, 0, factor);
-    const std::int64_t own = group_position(axes_on(rank_call_.strategy, {factor}), rank_call_.rank);
-    const Interval others = before ? Interval{0, own} : Interval{own + 1, totals.extents[0]};
-    totals.value = builder_.slice(totals.value, 0, others);
-    totals.extents[0] = others.length();
-    return reduce(builder_, totals, Reduction::sum, {factor});
-  }
-
-  LabelledValue iota(FactorId factor) {
-    const std::int64_t size = rank_call_.map.factors[factor].size;
-    const std::span<const Split> splits = on_dim(rank_call_.strategy.splits, factor);
-    const Shard& shard = rank_call_.shards[factor];
-    // Only the shard tells the piece of a dynamic length.
-    if (is_contiguous(splits))
-      return {builder_.iota({shard.start, shard.start + shard.length}), {factor}, {shard.length}};
-    const Runs runs = local_indices(splits, size, rank_call_.rank);
-    const ValueId value = runs.size() == 1 ? builder_.iota(runs[0]) : take(builder_, builder_.iota({0, size}), 0, runs);
-    return {value, {factor}, {length_of(runs)}};
-  }
-
-  // One number for each of `factors`, as a tensor along the factor `along`.
-  LabelledValue table(Builtin::Id function, const FactorIds& factors, FactorId along) {
-    if (rank_call_.shards[along].split || rank_call_.shards[along].length != factors.size())
-      refuse("the lengths differ");
-    std::vector<std::int64_t> values;
-    for (const FactorId factor : factors) {
-      const Shard& shard = contiguous(factor);
-      values.push_back(function == Builtin::Id::starts   ? shard.start
-                       : function == Builtin::Id::locals ? shard.length
-                                                         : rank_call_.map.factors[factor].size);
-    }
-    return {builder_.constant(Literal::integers(std::move(values))), {along}, {rank_call_.shards[along].length}};
-  }
-
-  // Listed positions still count as the factor. They are picked by one gather, from the value's own dimension if the
-  // factor leads one. The result's extent then follows from the operands' shapes alone, as it would not after slices or
-  // reshapes, and ONNX Runtime's shape inference takes an unknown width of packed heads for 0.
-  LabelledValue taken(LabelledValue value, const std::vector<std::int64_t>& positions, FactorId factor) {
-    const int dim = dim_labelled(value, factor);
-    std::optional<int> own = dim_led_by(builder_.shape(value.value), value.extents, dim);
-    if (!own) {
-      value.value = builder_.reshape(value.value, value.extents);
-      own = dim;
-    }
-    const std::int64_t width = builder_.shape(value.value)[*own] / std::max<std::int64_t>(value.extents[dim], 1);
-    std::vector<std::int64_t> table;
-    for (const std::int64_t at : positions) {
-      if (at < 0 || at >= value.extents[dim]) refuse("there is no position {} of {}", at, value.extents[dim]);
-      for (std::int64_t inner = 0; inner < width; ++inner) table.push_back(at * width + inner);
-    }
-    value.value = builder_.gather(value.value, builder_.constant(Literal::integers(std::move(table))), *own);
-    value.extents[dim] = std::ssize(positions);
-    return value;
+    return collectives_.all_reduce(tensor(term, adds ? widened(dtype_of(term)) : dtype_of(term)), reduction, factors);
   }
 
   LabelledValue taken(const RuleValue& from, const RuleValue& at, FactorId factor) {
+    const LabelledValue data = tensor(from);
     if (const auto* list = std::get_if<Literal>(&at); list && !list->type.shape.empty())
-      return taken(tensor(from), as_integers(at), factor);
-    const LabelledValue data = tensor(from), indices = tensor(at, DType::int64);
-    const int dim = dim_labelled(data, factor);
-    // The result has the indices' own dimension, if they have one, in place of the factor.
-    LabelledValue result = data;
-    const auto* own =
-        std::ranges::find_if(indices.labels, [&](FactorId id) { return std::ranges::count(data.labels, id) == 0; });
-    result.labels[dim] = own == indices.labels.end() ? next_label_-- : *own;
-    result.extents[dim] = own == indices.labels.end() ? 1 : indices.extents[own - indices.labels.begin()];
-    const ValueId places = builder_.broadcast(arranged(builder_, indices, result.labels), result.extents);
-    result.value = builder_.gather(builder_.reshape(data.value, data.extents), places, dim, true);
-    return result;
-  }
-
-  // To `length` along the factor: cut short, or filled up with zeros.
-  LabelledValue resized(const RuleValue& term, FactorId factor, std::int64_t length) {
-    LabelledValue value = tensor(term);
-    const int dim = dim_labelled(value, factor);
-    const ValueId own = builder_.reshape(value.value, value.extents);
-    Shape extra = value.extents;
-    extra[dim] = length - value.extents[dim];
-    value.extents[dim] = length;
-    value.value = extra[dim] <= 0
-                      ? builder_.slice(own, dim, {0, length})
-                      : builder_.concat({own, builder_.fill(identity_of(Reduction::sum, dtype_of(term)), extra)}, dim);
-    return value;
+      return take_listed(builder_, data, as_integers(at), factor);
+    return take_along(builder_, data, tensor(at, DType::int64), factor, next_label_);
   }
 
   RuleValue kernel(const Expression& expression, RuleValues terms) {
@@ -410,26 +273,6 @@ class StepRunner : public Interpreter {
     return results;
   }
 
-  // The least that any rank holds of any of the factors.
-  std::int64_t shortest(const FactorIds& factors) const {
-    std::int64_t least = std::numeric_limits<std::int64_t>::max();
-    for (const FactorId factor : factors) {
-      const Axes axes = axes_on(rank_call_.strategy, {factor});
-      const Rank last = group_member(axes, 0, group_size(axes) - 1);
-      least = std::min(least, shards_of(rank_call_.map, rank_call_.strategy, last)[factor].length);
-    }
-    return least;
-  }
-
-  // The greatest number that divides where each rank's shard starts.
-  std::int64_t alignment(FactorId factor) const {
-    contiguous(factor);
-    std::int64_t common = 0;
-    for (const Rank rank : group_members(axes_on(rank_call_.strategy, {factor}), 0))
-      common = std::gcd(common, shards_of(rank_call_.map, rank_call_.strategy, rank)[factor].start);
-    return common;
-  }
-
   LabelledValue averaged(const RuleValue& term, const FactorIds& factors) {
     std::int64_t count = 1;
     for (const FactorId factor : factors) count *= rank_call_.map.factors[factor].size;
@@ -440,7 +283,7 @@ class StepRunner : public Interpreter {
   RuleValue padded(RuleValue value, const FactorIds& factors, std::int64_t extra) {
     for (const FactorId factor : factors) {
       const Shard& shard = rank_call_.shards[factor];
-      if (shard.split) value = resized(value, factor, shard.length + extra);
+      if (shard.split) value = resized(builder_, tensor(value), factor, shard.length + extra);
     }
     return value;
   }
@@ -465,23 +308,27 @@ class StepRunner : public Interpreter {
         return number ? RuleValue(converted(*number, dtype_of(terms[1])))
                       : RuleValue(tensor(terms[0], dtype_of(terms[1])));
       }
-      case Id::start: return Literal::integer(contiguous(factor_in(terms[0])).start);
+      case Id::start: return Literal::integer(contiguous_shard(rank_call_, factor_in(terms[0])).start);
       case Id::local: return Literal::integer(rank_call_.shards[factor_in(terms[0])].length);
-      case Id::shortest: return Literal::integer(shortest(factors_in(terms)));
-      case Id::aligned: return Literal::integer(alignment(factor_in(terms[0])));
-      case Id::iota: return iota(factor_in(terms[0]));
+      case Id::shortest: return Literal::integer(shortest_shard(rank_call_, factors_in(terms)));
+      case Id::aligned: return Literal::integer(shard_alignment(rank_call_, factor_in(terms[0])));
+      case Id::iota: return shard_indices(builder_, rank_call_, factor_in(terms[0]));
       case Id::starts:
       case Id::locals:
-      case Id::sizes: return table(function.id, factors_in(terms.first(1)), factor_in(terms[1]));
+      case Id::sizes:
+        return shard_table(builder_, rank_call_, function.id, factors_in(terms.first(1)), factor_in(terms[1]));
       case Id::once: {
         const Axes group = axes_on(rank_call_.strategy, factors_in(terms.subspan(1)));
         return group_position(group, rank_call_.rank) == 0 ? terms[0] : RuleValue(Literal::integer(0));
       }
       case Id::before:
-      case Id::after: return other_shards(terms[0], factor_in(terms[1]), function.id == Id::before);
+      case Id::after: {
+        const LabelledValue value = tensor(terms[0], widened(dtype_of(terms[0])));
+        return collectives_.sum_of_others(value, factor_in(terms[1]), function.id == Id::before, next_label_--);
+      }
       case Id::collect: {
         const LabelledValue value = tensor(terms[0]);
-        return gathered(value, dim_labelled(value, factor_in(terms[1])), factor_in(terms[2]));
+        return collectives_.all_gather(value, dim_labelled(value, factor_in(terms[1])), factor_in(terms[2]));
       }
       case Id::take: return taken(terms[0], terms[1], factor_in(terms[2]));
       case Id::extend: return padded(terms[0], factors_in(terms.subspan(1)), 1);
@@ -512,7 +359,7 @@ class StepRunner : public Interpreter {
   Builder& builder_;
   const RankCall& rank_call_;
   const ValueIds& operands_;
-  std::vector<InnerCollective>* log_;
+  StepCollectives collectives_;
   std::map<std::string, RuleValue, std::less<>> locals_;
   std::set<std::string, std::less<>> omitted_;  // Outputs that the call leaves out, and what is made from them.
   std::map<int, LabelledValue> inputs_;
