@@ -90,6 +90,24 @@ fs::path locate_data(const fs::path& model, const std::string& location) {
   return path;
 }
 
+void check_length(const TensorType& type, std::int64_t bytes) {
+  if (bytes != bytes_of(type)) refuse("it has {} bytes of data, but {} takes {}", bytes, to_text(type), bytes_of(type));
+}
+
+void check_within(const TensorType& type, std::int64_t offset, const std::string& location, std::int64_t file_size) {
+  if (offset < 0 || bytes_of(type) > file_size - offset) {
+    refuse("it needs {} bytes at offset {} of {}, which has only {}", bytes_of(type), offset, in_quotes(location),
+           file_size);
+  }
+}
+
+Contents external_contents(const TensorType& type, std::int64_t offset, const std::string& location,
+                           const fs::path& path) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  check_within(type, offset, location, std::ssize(file->bytes()));
+  return {file->bytes().substr(offset, bytes_of(type)), file};
+}
+
 void for_each_run(const Shape& shape, const std::vector<Runs>& indices, absl::FunctionRef<void(Interval)> visit) {
   int split = shape.size();  // The dimensions from here on are whole, and make up one block.
   std::int64_t block = 1;

@@ -1,13 +1,12 @@
 #include "hosts/mindir/rank_model.h"
 
 #include <algorithm>
-#include <limits>
 #include <span>
 #include <stdexcept>
 
 #include "core/support/refusal.h"
 #include "core/support/text.h"
-#include "hosts/common/output_folder.h"
+#include "hosts/common/rank_files.h"
 #include "hosts/common/raw_data.h"
 #include "hosts/mindir/arguments.h"
 #include "hosts/mindir/operators.h"
@@ -18,9 +17,9 @@
 namespace shardwright::mindir {
 namespace {
 
-constexpr std::int64_t kMaxInlineBytes = std::int64_t{64} << 20;
 // Of the tensors in a data file, and of its header, whose first byte says that it is little-endian.
 constexpr std::int64_t kAlignment = 64;
+constexpr const char* kDataHeader = "\1";
 
 // A tensor of a rank's program, and the part of one of the model's that is to fill it.
 struct WeightSlice {
@@ -202,14 +201,12 @@ void stream(const Source& source, const primitive::Stored& part, ByteSink sink) 
   stream_slice(at_place(place, read), *tensor.type, part.indices, sink);
 }
 
-// Says whether the parameters went to `data_file`, as they do if they are large together.
-bool write_weights(const Source& source, const std::vector<WeightSlice>& slices,
-                   const std::filesystem::path& data_file) {
+// The parameters go to the data file if they are large together.
+void write_weights(const Source& source, const std::vector<WeightSlice>& slices, RankFiles& files) {
   const auto bytes_in = [](const WeightSlice& slice) { return bytes_of(type_of(*slice.target).value()); };
   double total = 0;
   for (const WeightSlice& slice : slices) total += static_cast<double>(bytes_in(slice));
 
-  std::optional<OutputFile> file;
   for (const WeightSlice& slice : slices) {
     if (total <= kMaxInlineBytes || !source.tensors[slice.part->tensor].is_parameter || bytes_in(slice) == 0) {
       std::string& data = *slice.target->mutable_raw_data();
@@ -217,16 +214,12 @@ bool write_weights(const Source& source, const std::vector<WeightSlice>& slices,
       if (bytes_in(slice) > 0) stream(source, *slice.part, [&](std::string_view bytes) { data += bytes; });
       continue;
     }
-    if (!file) file.emplace(data_file).write("\1");
-    file->write(std::string(-file->size() & (kAlignment - 1), '\0'));
     proto::Tensor::ExternalData& external = *slice.target->mutable_external_data();
-    external.set_location(data_file.filename().string());
-    external.set_offset(file->size());
+    external.set_location(files.data_name());
+    external.set_offset(files.begin_tensor());
     external.set_length(bytes_in(slice));
-    stream(source, *slice.part, [&](std::string_view bytes) { file->write(bytes); });
+    stream(source, *slice.part, [&](std::string_view bytes) { files.write_data(bytes); });
   }
-  if (file) file->close();
-  return file.has_value();
 }
 
 }  // namespace
@@ -254,14 +247,9 @@ std::optional<std::string> write_rank_model(const Source& source, const Mesh& me
   GraphBuilder builder(model, path.stem().string());
   const std::vector<WeightSlice> weights = Translator(source, mesh, rank, program, builder).translate();
 
-  const std::filesystem::path data_file = path.string() + ".data";
-  const bool has_data_file = write_weights(source, weights, data_file);
-  if (model.ByteSizeLong() > std::numeric_limits<int>::max())
-    refuse("{} would be above protobuf's limit of 2 GiB even without its weights", path.filename().string());
-  OutputFile file(path);
-  file.write(model.SerializeAsString());
-  file.close();
-  return has_data_file ? std::optional(data_file.filename().string()) : std::nullopt;
+  RankFiles files(path, kAlignment, kDataHeader);
+  write_weights(source, weights, files);
+  return std::move(files).finish(model);
 }
 
 }  // namespace shardwright::mindir

@@ -71,13 +71,16 @@ std::optional<MaskedSlice> masked_slice_of(const Values& inputs) {
   return MaskedSlice{known[0], known[1], known[2], mask(0), mask(1), mask(2), mask(3), mask(4)};
 }
 
-void check_is_plain(const proto::Primitive& primitive, const Values& inputs) {
+void check_operator(const proto::Primitive& primitive) {
   const std::string& op = primitive.op_type();
   if (Ops{"Partial", "Switch", "SwitchLayer"}.contains(op))
     refuse("an `if` or a `while` on a tensor's value cannot be planned; write it with ops.select, or unroll it");
   const proto::Attribute* group = find_attribute(primitive.attribute(), "group");
   if (group != nullptr && group->type() == proto::Attribute::STRING)
     refuse("it communicates, so the model is already split; export it from one process");
+}
+
+void check_has_no_effect(const std::string& op, const Values& inputs) {
   if (std::ranges::count(inputs, Value::Kind::ordering, &Value::kind) > 0 && !only_reads(op)) {
     refuse(
         "it updates a tensor in place, or has another side effect, and so cannot be planned. Export the forward "
@@ -155,13 +158,13 @@ class GraphReader {
           in_quotes(node.op_type()));
     }
     const proto::Primitive& primitive = *found->second;
-    check_is_plain(primitive, {});
+    check_operator(primitive);
     Values inputs;
     for (const std::string& name : node.input()) inputs.push_back(named(name));
     const std::string scope = node.scope().empty() ? primitive.op_type() : node.scope();
     if (std::optional<Value> value = looked_through(primitive.op_type(), inputs)) return std::move(*value);
     if (std::optional<Value> value = on_extents(primitive.op_type(), inputs, scope)) return std::move(*value);
-    check_is_plain(primitive, inputs);
+    check_has_no_effect(primitive.op_type(), inputs);
     if (primitive.op_type() == "StridedSlice") {
       const std::optional<MaskedSlice> slice = masked_slice_of(inputs);
       if (slice && draft_.type(inputs[0]))

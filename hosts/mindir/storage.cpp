@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/support/refusal.h"
-#include "core/support/text.h"
 #include "hosts/common/wire.h"
 
 namespace shardwright::mindir {
@@ -12,10 +11,6 @@ namespace {
 std::string_view inline_data(const Source& source, const proto::Tensor& tensor) {
   const auto found = source.raw_data.find(&tensor);
   return found == source.raw_data.end() ? tensor.raw_data() : found->second;
-}
-
-void check_length(const TensorType& type, std::int64_t bytes) {
-  if (bytes != bytes_of(type)) refuse("it has {} bytes of data, but {} takes {}", bytes, to_text(type), bytes_of(type));
 }
 
 }  // namespace
@@ -54,13 +49,7 @@ bool validate(Source& source, const proto::Tensor& tensor, const TensorType& typ
 Contents contents_of(const Source& source, const proto::Tensor& tensor, const TensorType& type) {
   if (!tensor.has_external_data()) return {inline_data(source, tensor), source.file};
   const proto::Tensor::ExternalData& external = tensor.external_data();
-  const auto file = std::make_shared<const MappedFile>(locate_data(source.path, external.location()));
-  const std::int64_t size = std::ssize(file->bytes());
-  if (external.offset() < 0 || bytes_of(type) > size - external.offset()) {
-    refuse("it needs {} bytes at offset {} of {}, which has only {}", bytes_of(type), external.offset(),
-           in_quotes(external.location()), size);
-  }
-  return {file->bytes().substr(external.offset(), bytes_of(type)), file};
+  return external_contents(type, external.offset(), external.location(), locate_data(source.path, external.location()));
 }
 
 }  // namespace shardwright::mindir

@@ -79,4 +79,27 @@ bool BodyWriter::can_give(const std::string& name) const {
          std::ranges::any_of(body.node(), makes_it);
 }
 
+void inline_branch(GraphBuilder& builder, proto::Graph& taken,
+                   absl::FunctionRef<void(const proto::Tensor&)> add_initializer) {
+  proto::Graph& graph = builder.body();
+  const auto last_node = [&]() -> proto::Node& { return *graph.mutable_node(graph.node_size() - 1); };
+  if (!taken.sparse_initializer().empty() || taken.output_size() < last_node().output_size()) return;
+  const proto::Node& call = *graph.mutable_node()->UnsafeArenaReleaseLast();  // The arena keeps it.
+  absl::flat_hash_map<std::string, std::string> renamed;
+  for (const proto::Tensor& tensor : taken.initializer()) renamed[tensor.name()] = builder.fresh_name();
+  for (const proto::Node& node : taken.node()) {
+    for (const std::string& name : node.output()) renamed[name] = builder.fresh_name();
+  }
+  for_each_name(taken, [&](std::string& name) {
+    if (const auto found = renamed.find(name); found != renamed.end()) name = found->second;
+  });
+  for (const proto::Tensor& tensor : taken.initializer()) add_initializer(tensor);
+  for (const proto::Node& node : taken.node()) (*graph.add_node() = node).clear_name();
+  for (int i = 0; i < call.output_size(); ++i) {
+    if (call.output(i).empty()) continue;
+    builder.node("Identity", {{taken.output(i).name(), {}}}, {});
+    last_node().set_output(0, call.output(i));
+  }
+}
+
 }  // namespace shardwright::onnx

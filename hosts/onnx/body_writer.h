@@ -43,4 +43,9 @@ class BodyWriter {
   proto::Node* closed_ = nullptr;      // The latest.
 };
 
+// Replaces the builder's last node, an If, by the branch that it takes. The other branch may be invalid at these
+// shapes, and a runtime would check it.
+void inline_branch(GraphBuilder& builder, proto::Graph& taken,
+                   absl::FunctionRef<void(const proto::Tensor&)> add_initializer);
+
 }  // namespace shardwright::onnx

@@ -1,18 +1,17 @@
 #include "hosts/onnx/rank_model.h"
 
-#include <limits>
 #include <stdexcept>
 
 #include "core/program/collective_attributes.h"
 #include "core/support/refusal.h"
 #include "core/support/text.h"
-#include "hosts/common/output_folder.h"
 #include "hosts/onnx/body_writer.h"
 #include "hosts/onnx/control.h"
 #include "hosts/onnx/encoding.h"
 #include "hosts/onnx/guards.h"
 #include "hosts/onnx/idle.h"
 #include "hosts/onnx/operators.h"
+#include "hosts/onnx/primitives.h"
 #include "hosts/onnx/seeds.h"
 #include "hosts/onnx/source.h"
 #include "hosts/onnx/weights.h"
@@ -23,6 +22,8 @@ namespace {
 
 constexpr const char* kCollectiveDomain = "ai.shardwright";
 constexpr int kCollectiveVersion = 1;
+// Of the tensors in a data file: a page, so that a runtime can map each.
+constexpr std::int64_t kAlignment = 4096;
 
 std::int64_t stored_in_bodies(const Node& node) {
   if (!node.control) return 0;
@@ -297,29 +298,11 @@ class Translator {
     info.set_name(given);
   }
 
-  // Replaces the last node, an If, by the branch that it takes. The other branch may be invalid at these shapes, and a
-  // runtime would check it.
   void inline_body(proto::Graph& taken) {
-    if (!taken.sparse_initializer().empty() || taken.output_size() < last_node().output_size()) return;
-    const proto::Node& call = *body().mutable_node()->UnsafeArenaReleaseLast();  // The arena keeps it.
-    absl::flat_hash_map<std::string, std::string> renamed;
-    for (const proto::Tensor& tensor : taken.initializer()) renamed[tensor.name()] = builder_.fresh_name();
-    for (const proto::Node& node : taken.node()) {
-      for (const std::string& name : node.output()) renamed[name] = builder_.fresh_name();
-    }
-    for_each_name(taken, [&](std::string& name) {
-      if (const auto found = renamed.find(name); found != renamed.end()) name = found->second;
-    });
-    for (const proto::Tensor& tensor : taken.initializer()) {
+    inline_branch(builder_, taken, [&](const proto::Tensor& tensor) {
       proto::Tensor& copy = *graph_.add_initializer() = tensor;
       if (copy.is_external()) bring_along(copy);
-    }
-    for (const proto::Node& node : taken.node()) (*body().add_node() = node).clear_name();
-    for (int i = 0; i < call.output_size(); ++i) {
-      if (call.output(i).empty()) continue;
-      builder_.node("Identity", {{taken.output(i).name(), {}}}, {});
-      last_node().set_output(0, call.output(i));
-    }
+    });
   }
 
   // A reference to the model's data file would dangle in the output folder.
@@ -350,12 +333,11 @@ class Translator {
 
   proto::Node& last_node() { return *body().mutable_node(body().node_size() - 1); }
 
-  Value compute(const primitive::Iota& iota, const Values& x, const TensorType& result) {
-    return x.empty() ? operators_.iota(iota.start, elements(result.shape)) : operators_.iota(iota.start, x[0]);
+  template <typename Primitive>
+  Value compute(const Primitive& operation, const Values& x, const TensorType& result) {
+    return translate_primitive(operators_, operation, x, result);
   }
-  Value compute(const primitive::Extent& extent, const Values& x, const TensorType&) {
-    return operators_.extent(x[0], extent.dim);
-  }
+
   // ONNX has no assertion, but an index out of range is an error, and runtimes name the node at fault.
   Value compute(const primitive::Require& require, const Values& x, const TensorType&) {
     const Value index = operators_.cast(operators_.apply(Function::logical_not, x), DType::int64);
@@ -363,33 +345,6 @@ class Translator {
     if (claim_name(body(), require.message)) last_node().set_name(require.message);
     guards_.insert(result.name);
     return result;
-  }
-  Value compute(const primitive::Slice& slice, const Values& x, const TensorType& result) {
-    return operators_.slice(x[0], slice, result.shape);
-  }
-  Value compute(const primitive::Concat& concat, const Values& x, const TensorType&) {
-    return operators_.concat(x, concat.axis);
-  }
-  Value compute(const primitive::Reshape&, const Values& x, const TensorType& result) {
-    return x.size() == 1 ? operators_.reshape(x[0], result.shape) : operators_.reshape(x[0], result.shape, x[1]);
-  }
-  Value compute(const primitive::Transpose& transpose, const Values& x, const TensorType&) {
-    return operators_.transpose(x[0], transpose.permutation);
-  }
-  Value compute(const primitive::Broadcast&, const Values& x, const TensorType& result) {
-    return x.size() == 1 ? operators_.broadcast(x[0], result.shape) : operators_.broadcast(x[0], result.shape, x[1]);
-  }
-  Value compute(const primitive::Cast&, const Values& x, const TensorType& result) {
-    return operators_.cast(x[0], result.dtype);
-  }
-  Value compute(const primitive::Elementwise& elementwise, const Values& x, const TensorType&) {
-    return operators_.apply(elementwise.function, x);
-  }
-  Value compute(const primitive::Reduce& reduce, const Values& x, const TensorType&) {
-    return operators_.reduce(x[0], reduce.reduction, reduce.axes);
-  }
-  Value compute(const primitive::Gather& gather, const Values& x, const TensorType&) {
-    return gather.along ? operators_.take_along(x[0], x[1], gather.axis) : operators_.take(x[0], x[1], gather.axis);
   }
 
   const Source& source_;
@@ -442,15 +397,9 @@ std::optional<std::string> write_rank_model(const Source& source, const Mesh& me
   graph.set_name(path.stem());
   const std::vector<WeightSlice> weights = Translator(source, mesh, rank, program, nesting, graph).translate();
 
-  const std::filesystem::path data_file = path.string() + ".data";
-  const bool has_data_file = write_weights(source.storage, weights, data_file);
-  if (model.ByteSizeLong() > std::numeric_limits<int>::max()) {
-    refuse("{} would be above protobuf's limit of 2 GiB even without its weights", path.filename().string());
-  }
-  OutputFile file(path);
-  file.write(model.SerializeAsString());
-  file.close();
-  return has_data_file ? std::optional(data_file.filename().string()) : std::nullopt;
+  RankFiles files(path, kAlignment);
+  write_weights(source.storage, weights, files);
+  return std::move(files).finish(model);
 }
 
 }  // namespace shardwright::onnx

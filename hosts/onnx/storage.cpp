@@ -31,17 +31,6 @@ Reference reference_of(const proto::Tensor& tensor) {
   return reference;
 }
 
-void check_length(const TensorType& type, std::int64_t bytes) {
-  if (bytes != bytes_of(type)) refuse("it has {} bytes of data, but {} takes {}", bytes, to_text(type), bytes_of(type));
-}
-
-void check_within(const Reference& reference, const TensorType& type, std::int64_t file_size) {
-  if (bytes_of(type) > file_size - reference.offset) {
-    refuse("it needs {} bytes at offset {} of {}, which has only {}", bytes_of(type), reference.offset,
-           in_quotes(reference.location), file_size);
-  }
-}
-
 // An entry of a typed field may be wider than what it holds: int32_data has one for each float16, say, and one for
 // each byte of packed 4-bit numbers.
 struct TypedField {
@@ -115,7 +104,7 @@ bool Storage::validate(const proto::Tensor& tensor) {
   const Reference reference = reference_of(tensor);
   const DataFile& file = locate(reference.location);
   if (reference.length) check_length(type, *reference.length);
-  if (file.size) check_within(reference, type, *file.size);
+  if (file.size) check_within(type, reference.offset, reference.location, *file.size);
   return file.size.has_value();
 }
 
@@ -126,9 +115,7 @@ Contents Storage::contents(const proto::Tensor& tensor) const {
     return raw ? Contents{*raw, file_} : packed(typed_field(tensor, type.dtype));
   }
   const Reference reference = reference_of(tensor);
-  const auto file = std::make_shared<const MappedFile>(data_files_.at(reference.location).path);
-  check_within(reference, type, file->bytes().size());
-  return {file->bytes().substr(reference.offset, bytes_of(type)), file};
+  return external_contents(type, reference.offset, reference.location, data_files_.at(reference.location).path);
 }
 
 std::vector<fs::path> Storage::files() const {

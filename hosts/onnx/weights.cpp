@@ -1,21 +1,16 @@
 #include "hosts/onnx/weights.h"
 
-#include <optional>
 #include <stdexcept>
 
 #include "core/support/refusal.h"
 #include "core/support/text.h"
-#include "hosts/common/output_folder.h"
 #include "hosts/onnx/encoding.h"
 
 namespace shardwright::onnx {
 namespace {
 
-constexpr std::int64_t kMaxInlineBytes = std::int64_t{64} << 20;
 // Shape inference reads shapes and axes only if they are inside the model.
 constexpr std::int64_t kLeastExternalBytes = 1024;
-// A page, so that a runtime can map each tensor.
-constexpr std::int64_t kAlignment = 4096;
 
 TensorType local_type(const WeightSlice& slice) {
   TensorType type = type_of(*slice.whole);
@@ -44,12 +39,10 @@ void add_entry(proto::Tensor& tensor, const char* key, const std::string& value)
 
 }  // namespace
 
-bool write_weights(const Storage& storage, const std::vector<WeightSlice>& slices,
-                   const std::filesystem::path& data_file) {
+void write_weights(const Storage& storage, const std::vector<WeightSlice>& slices, RankFiles& files) {
   double total = 0;
   for (const WeightSlice& slice : slices) total += bytes_of(local_type(slice));
 
-  std::optional<OutputFile> file;
   for (const WeightSlice& slice : slices) {
     const TensorType type = local_type(slice);
     proto::Tensor& target = *slice.target;
@@ -64,17 +57,13 @@ bool write_weights(const Storage& storage, const std::vector<WeightSlice>& slice
       data.reserve(bytes_of(type));
       stream(storage, slice, [&](std::string_view bytes) { data += bytes; });
     } else {
-      if (!file) file.emplace(data_file);
-      file->write(std::string(-file->size() & (kAlignment - 1), '\0'));
       target.set_is_external(true);
-      add_entry(target, "location", data_file.filename());
-      add_entry(target, "offset", std::to_string(file->size()));
+      add_entry(target, "location", files.data_name());
+      add_entry(target, "offset", std::to_string(files.begin_tensor()));
       add_entry(target, "length", std::to_string(bytes_of(type)));
-      stream(storage, slice, [&](std::string_view bytes) { file->write(bytes); });
+      stream(storage, slice, [&](std::string_view bytes) { files.write_data(bytes); });
     }
   }
-  if (file) file->close();
-  return file.has_value();
 }
 
 }  // namespace shardwright::onnx

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
 
 #include "core/support/interval.h"
+#include "hosts/common/rank_files.h"
 #include "hosts/onnx/storage.h"
 
 namespace shardwright::onnx {
@@ -17,9 +17,7 @@ struct WeightSlice {
   std::vector<Runs> indices;  // For each dimension.
 };
 
-// Gives each target its type and its data. If they are large together, the data is streamed to `data_file`, which must
-// lie beside the program; the result says whether it was.
-bool write_weights(const Storage& storage, const std::vector<WeightSlice>& slices,
-                   const std::filesystem::path& data_file);
+// Gives each target its type and its data. If they are large together, the data is streamed to the data file.
+void write_weights(const Storage& storage, const std::vector<WeightSlice>& slices, RankFiles& files);
 
 }  // namespace shardwright::onnx
