@@ -35,8 +35,6 @@ class PlanFile {
   std::optional<Json> document_;
 };
 
-std::string read_plan_text(const std::filesystem::path& path);
-
 // With no search. Refuses a plan made for another model, or one that today's rules do not allow.
 Plan plan_from_text(std::string_view text, const Graph& graph, const Registry& registry, OverheadOf overhead);
 

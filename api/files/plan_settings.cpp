@@ -87,6 +87,10 @@ bool suits_version_1(const Request& request) {
          runtime.reserve == 0 && runtime.fragmentation == 0;
 }
 
+StepOptions released_step(const Training& training) {
+  return {training.microbatches.value_or(1), training.recompute.value_or(Recompute::none)};
+}
+
 Json settings_to_json(const Request& request, bool is_extended) {
   Json settings = {
       {"cluster", cluster_to_json(request.cluster)}, {"memory", request.memory_limit()}, {"dims", Json::object()}};
