@@ -54,16 +54,40 @@ MeshSearch search(const Job& job, const Graph& graph, const Registry& registry) 
                   : plan_for_devices(bound, *job.devices, job.request);
 }
 
-// A pin is the user's own wish, so it gets none.
+// A quick test that passes any weight or input which a rule keeps whole: a node reads it whole, or it is first made
+// into another tensor, as by a cast or by growing a cache, which a node might.
+bool may_be_kept_whole(const Stage& stage, TensorId tensor) {
+  const BoundGraph& graph = stage.task.graph;
+  const Uses& uses = stage.task.uses[tensor];
+  const auto is_stored = [&](TensorId id) { return id == kAbsent || graph.is_constant(id); };
+  return std::ranges::any_of(uses.readers, [&](Socket reader) {
+    const BoundNode& node = graph.nodes[reader.node];
+    const FactorMap& map = graph.binding_of(node).map;
+    return uses.carried_with != kAbsent || std::ranges::all_of(node.inputs, is_stored) ||
+           splits_of(map, stage.assignment.strategies[reader.node], map.inputs[reader.index]).empty();
+  });
+}
+
+// Of large weights and inputs that a node cannot take in pieces. Those that a pin keeps whole get no warning.
 std::vector<std::string> warnings_of_whole_tensors(const Plan& plan) {
   constexpr std::int64_t kLeastBytes = 64 << 10, kPartsOfPeak = 20;
   const Stage& stage = plan.whole;
+  const BoundGraph& graph = stage.task.graph;
   const std::int64_t least = std::max(kLeastBytes, stage.estimate.memory.peak_bytes / kPartsOfPeak);
+  std::vector<TensorId> suspects;
+  double bytes = 0;
+  for (TensorId tensor{}; tensor < stage.task.uses.size(); ++tensor) {
+    if (graph.graph->tensors[tensor].role == Role::computed || !may_be_kept_whole(stage, tensor)) continue;
+    suspects.push_back(tensor);
+    bytes += static_cast<double>(bytes_of(graph.types[tensor]));
+  }
+  if (bytes < static_cast<double>(least)) return {};
+
   std::vector<std::string> warnings;
-  for (const WholeTensors& each : Obstacles(stage.task, plan.request.pins).whole_weights_and_inputs(stage.assignment)) {
+  for (const WholeTensors& each : Obstacles(stage.task, plan.request.pins).whole_among(suspects, stage.assignment)) {
     if (!each.obstacle || each.obstacle->pin || each.bytes < least) continue;
     const bool may_ask = !plan.request.may_inline && model_node(stage, each.obstacle->node).control;
-    warnings.push_back(whole_text(stage.task.graph, each) + (may_ask ? "; ask for 'bodies' to plan inside it" : ""));
+    warnings.push_back(whole_text(graph, each) + (may_ask ? "; ask for 'bodies' to plan inside it" : ""));
   }
   return warnings;
 }
