@@ -8,6 +8,17 @@ namespace {
 // A part of the step that is smaller than this is not worth another solve.
 constexpr double kLeastShare = 0.01;
 
+// A recipe's layouts are chosen for these, the fastest options, so that it has the same ones whether it is found or
+// given.
+constexpr StepOptions kRecipeOptions{.microbatches = 1, .recompute = Recompute::none, .buckets = true};
+
+// Buckets save time and take memory, which the solver does not count. So where memory is short, options are tried
+// without them too.
+StepOptions without_buckets(StepOptions options) {
+  options.buckets = false;
+  return options;
+}
+
 Freedom freedom_of(const Training& training, const RecipeChoices& choices = {}) {
   const bool is_planned = training.backward == Backward::planned;
   return {training.microbatches, training.recompute, is_planned, is_planned && !training.recompute, choices};
@@ -84,11 +95,10 @@ StepFound StepSearch::best_recipe(const std::vector<RecipeAxes>& ways, const Rec
   }
   if (!best.recipe) return {};
 
-  // Layouts were chosen for the fastest options, so that a recipe has the same ones whether it is found or given.
-  // The winner's options may favour others.
+  // The winner's options may favour other layouts than kRecipeOptions did.
   const Recipe& found = *best.recipe;
   const auto axes = std::ranges::find(ways, *found.dp, [](const RecipeAxes& each) { return group_size(each.dp); });
-  if (best.trial.options != Freedom{.buckets = true}.fastest()) {
+  if (best.trial.options != kRecipeOptions) {
     const auto [trial, bound] = solver_.fastest(
         constraints.narrowed(candidates_, *axes, *found.zero, *found.sequence_parallel), best.trial.options);
     trials_.keep_better(best.trial, trial);
@@ -156,7 +166,7 @@ void StepSearch::try_recipes(const RecipeConstraints& constraints, const RecipeA
       task_.log.debug("the recipe {},zero={},sequence_parallel={:d}", to_text(counts_of(task_, axes)), zero,
                       sequence_parallel);
       const Candidates own = constraints.narrowed(candidates_, axes, zero, sequence_parallel);
-      auto [layouts, bound] = solver_.fastest_layouts(own, Freedom{.buckets = true}.fastest());
+      auto [layouts, bound] = solver_.fastest_layouts(own, kRecipeOptions);
       best.lower_bound_seconds = std::min(best.lower_bound_seconds, bound);
       if (trials_.fits(best.trial) && bound >= best.trial.seconds()) continue;
       if (!trials_.couples_rows() && trials_.rows_per_rank(*layouts) % freedom.microbatches.value_or(1) != 0)
@@ -236,16 +246,14 @@ void StepSearch::fit_to_memory(const Trial& fastest, Objective objective, StepFo
 }
 
 // The last resorts: the leanest options, first for the rows that the fastest layouts leave a rank and then for one row
-// at a time. Buckets take memory, and so does recomputing where weights outweigh activations.
+// at a time. Recomputing can itself take memory, where weights outweigh activations, so they are also tried without it.
 void StepSearch::try_leanest(const Trial& fastest, const Objective& objective, StepFound& best) {
   for (const std::int64_t rows :
        {trials_.rows_per_rank(*fastest.layouts), std::max<std::int64_t>(batch_of(task_.graph), 1)}) {
     const StepOptions leanest = leanest_options(trials_, freedom_, rows);
-    StepOptions unbucketed = leanest;
-    unbucketed.buckets = false;
-    StepOptions plain = unbucketed;
+    StepOptions plain = without_buckets(leanest);
     plain.recompute = freedom_.fastest().recompute;
-    for (const StepOptions& options : {leanest, unbucketed, plain}) {
+    for (const StepOptions& options : {leanest, without_buckets(leanest), plain}) {
       // Layouts that suit recomputing may be slow without it, so the last are tried even if the first fit.
       if (is_solved(options, objective) || (trials_.fits(best.trial) && options != plain)) continue;
       solve_near(solver_.fastest(candidates_, options, objective).trial, objective, best);
@@ -262,13 +270,12 @@ void StepSearch::solve_near(Trial near, const Objective& objective, StepFound& b
   while (!is_solved(near.options, objective)) {
     solved_.emplace_back(near.options, objective);
     const auto [trial, bound] = solver_.within_limit(candidates_, near, objective);
+    // The bound is for these options, and so for the step only if it may have no others.
     if (freedom_.is_fixed() && !freedom_.buckets) best.lower_bound_seconds = std::max(best.lower_bound_seconds, bound);
     offer(trial, best);
     retune(trial, best);
     if (trials_.fits(trial) || !near.options.buckets) return;
-    // The solver does not see what buckets hold. Without them its count is close.
-    near.options.buckets = false;
-    near = trials_.run(near.layouts, near.options);
+    near = trials_.run(near.layouts, without_buckets(near.options));
   }
 }
 

@@ -81,10 +81,13 @@ StepSolver::Solved StepSolver::within_limit(const Candidates& candidates, const 
   solver::Problem& problem = formulation.problem;
   const StepUsages usages(task_, own, outline, formulation);
 
+  // The solver's count is close to the true peak unless there are buckets. Then what they hold is measured on each
+  // trial, starting with `near`, and comes off the limit; so nothing is proved.
+  const bool count_is_close = !options.buckets;
   Solved best;
   std::vector<std::int64_t> watched{near.peak.step};
   std::int64_t missed = 0;
-  if (const auto choices = options.buckets ? choices_of(task_, *near.layouts, own, formulation) : std::nullopt) {
+  if (const auto choices = count_is_close ? std::nullopt : choices_of(task_, *near.layouts, own, formulation)) {
     const std::vector<std::int64_t> totals = usages.totals(problem, *choices);
     missed = std::max<std::int64_t>(near.peak.bytes - std::ranges::max(totals), 0);
     watched = {std::ranges::max_element(totals) - totals.begin()};
@@ -93,7 +96,7 @@ StepSolver::Solved StepSolver::within_limit(const Candidates& candidates, const 
     usages.count_at(problem, watched);
     problem.limit = std::max<std::int64_t>(trials_.limit() - missed, 0);
     const solver::Solution solution = solve(problem);
-    if (missed == 0 && !options.buckets && !objective.hides_nothing && solution.peak <= *problem.limit)
+    if (missed == 0 && count_is_close && !objective.hides_nothing && solution.peak <= *problem.limit)
       best.lower_bound_seconds = std::max(best.lower_bound_seconds, formulation.proved_seconds(solution.lower_bound));
     const Trial trial =
         trials_.run(std::make_shared<const Assignment>(formulation.assignment(own, solution.choices)), options);
@@ -104,7 +107,7 @@ StepSolver::Solved StepSolver::within_limit(const Candidates& candidates, const 
     const bool watches_more = watch_overflows(watched, totals, std::max(*problem.limit, solution.peak));
     if (!watches_more && solution.peak > *problem.limit) break;
     const std::int64_t uncounted = trial.peak.bytes - std::ranges::max(totals);
-    if (!watches_more || options.buckets) missed = std::max(missed, uncounted);
+    if (!watches_more || !count_is_close) missed = std::max(missed, uncounted);
   }
   return best;
 }
