@@ -26,7 +26,7 @@ struct CommonOptions {
   bool json = false;
   bool verbose = false;
 
-  Registry load_registry() const { return {Sources::built_in(), sources.with_environment()}; }
+  Registry load_registry() const;  // And prints its warnings.
   Cluster load_cluster() const { return shardwright::load_cluster(cluster, install_prefix()); }
 };
 

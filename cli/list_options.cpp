@@ -64,8 +64,7 @@ void read_sum(Lengths& lengths, const LengthEntry& entry) {
   set_length(lengths, entry, std::llround(typical), std::llround(std::max(typical, longest)));
 }
 
-}  // namespace
-
+// From words that may each hold several, with commas between.
 Words listed_names(const Words& words) {
   Words names;
   for (const std::string& word : words) {
@@ -74,6 +73,8 @@ Words listed_names(const Words& words) {
   }
   return names;
 }
+
+}  // namespace
 
 Lengths parse_lengths(const Words& dims, const Words& dynamic) {
   Lengths lengths;

@@ -20,9 +20,6 @@ struct Lengths {
 // "total=past+seq", and is dynamic if one of those is.
 Lengths parse_lengths(const Words& dims, const Words& dynamic);
 
-// From words that may each hold several, with commas between.
-Words listed_names(const Words& words);
-
 // From words such as "present*=past*".
 std::vector<Carry> parse_carries(const Words& words);
 

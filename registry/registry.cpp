@@ -83,6 +83,9 @@ Registry::Registry(const Sources& built_in, const Sources& user) {
     add_plugins(files == shipped ? built_in : user, files == shipped);
     add_plugin_examples(files);
   }
+  // Not a refusal, since a folder of rules may rightly have a file whose rules are all commented out.
+  for (const std::string& file : own->empty_files())
+    warnings_.push_back(fmt::format("{} is empty; if no rules are meant, write []", file));
 }
 
 void Registry::add_rules(const std::shared_ptr<const RuleFiles>& files, bool built_in) {

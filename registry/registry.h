@@ -36,9 +36,6 @@ class Registry {
     std::string op;
     std::shared_ptr<const Rule> rule;
     std::shared_ptr<const WrittenRule> yaml;  // Null for a plugin.
-                                              //
-    //   const Registry registry(Sources::built_in(), {.rules = {"mine.yaml"}});
-    //   const FactorMap map = registry.resolve("MatMul", "onnx").rule->bind(call);
     std::string file;
     int line = 0;  // Of a YAML rule.
     bool built_in = false;
@@ -56,6 +53,9 @@ class Registry {
   const Entry& resolve(std::string_view name, std::string_view dialect = "") const;
   const std::map<std::string, Entry, std::less<>>& entries() const { return entries_; }
 
+  // For the host to pass on.
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
   // The plugins' capabilities of that name for `op` or for "*", the user's first, and within each `op` before "*".
   std::vector<const sw_capability*> capabilities(std::string_view name, std::string_view op) const;
 
@@ -68,6 +68,7 @@ class Registry {
   std::map<std::string, Entry, std::less<>> entries_;
   std::vector<PluginLibrary> built_in_plugins_;
   std::vector<PluginLibrary> user_plugins_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace shardwright

@@ -75,8 +75,8 @@ RuleFiles::RuleFiles(const std::vector<std::filesystem::path>& files, std::share
 
 void RuleFiles::add_parsed(Yaml all) {
   if (all.kind == Yaml::Kind::map && all.find("ops")) all = {.kind = Yaml::Kind::list, .items = {all}};
-  if (all.kind != Yaml::Kind::list && all.kind != Yaml::Kind::null)
-    all.refuse("a list of rules is expected, each starting `- ops:`");
+  if (all.kind == Yaml::Kind::null) return empty_files_.push_back(*all.file);
+  if (all.kind != Yaml::Kind::list) all.refuse("a list of rules is expected, each starting `- ops:`");
   for (const Yaml& entry : all.items) {
     entry.map("the keys of a rule, such as `ops` and `in`,");
     if (!is_version_entry(entry)) entries_.emplace_back(*this, *entry.file, header_of(entry), entry);

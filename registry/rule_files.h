@@ -44,6 +44,8 @@ class RuleFiles {
   RuleFiles& operator=(const RuleFiles&) = delete;
 
   const std::deque<WrittenRule>& entries() const { return entries_; }
+  // Those that have nothing but comments.
+  const std::vector<std::string>& empty_files() const { return empty_files_; }
   Yaml with_inherited_keys(const WrittenRule& rule, int depth = 0) const;
 
  private:
@@ -52,6 +54,7 @@ class RuleFiles {
   std::shared_ptr<const RuleFiles> base_;
   std::deque<std::string> texts_;  // Which the headers point into.
   std::deque<WrittenRule> entries_;
+  std::vector<std::string> empty_files_;
 };
 
 }  // namespace shardwright

@@ -163,6 +163,7 @@ sw_error* sw_engine_new(const char* options, sw_log_function log, void* user, sw
     made->log.sink = [log, user](LogLevel level, const std::string& message) {
       log(user, level == LogLevel::debug ? SW_LOG_DEBUG : SW_LOG_WARNING, without_flags(message).c_str());
     };
+    for (const std::string& warning : made->registry->warnings()) made->log.warn("{}", warning);
     return made;
   });
 }

@@ -5,6 +5,7 @@ import subprocess
 
 import onnx
 import pytest
+import shardwright as package
 from harness import BUILD, Refused, parse, shard, shardwright
 from networks import perceptron, plan, saved
 
@@ -80,6 +81,18 @@ def test_an_empty_file_is_refused(model, text):
         plan_with(model, text, CLUSTER.encode())
     with pytest.raises(Refused, match=r"own\.yaml is empty"):
         plan_with(model, b"{}", text)
+
+
+@pytest.mark.parametrize(("text", "warns"), [("", True), ("# - ops: [onnx.Relu]\n", True), ("[]\n", False)])
+def test_an_empty_rule_file_gets_a_warning(model, caplog, text, warns):
+    rules = model.parent / "rules.yaml"
+    rules.write_text(text)
+    command = [BUILD / "bin/shardwright", "plan", model, "--mesh", "tp=2", "--rules", rules]
+    assert (
+        "rules.yaml is empty" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    ) == warns
+    package.Engine(rules=[model.parent])
+    assert ("rules.yaml is empty" in caplog.text) == warns
 
 
 def test_json_may_escape_a_character_as_a_surrogate_pair(tmp_path):
