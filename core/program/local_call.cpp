@@ -27,6 +27,7 @@ ValueIds idle_results(Builder& builder, const RankCall& rank_call) {
 }
 
 bool gives_nothing(const RankCall& rank_call) {
+  if (!rank_call.knows_outputs) return false;
   bool has_results = false;
   for (const TensorMap& output : rank_call.map.outputs) {
     if (output.use == Use::absent) continue;

@@ -18,6 +18,9 @@ struct RankCall {
   Rank rank = 0;
   NodeId node = kAbsent;  // What an Invoke refers to.
   std::vector<Shard> shards = shards_of(map, strategy, rank);
+  // False if the map's output extents hold only at the lengths that it was bound at. Then no result counts as empty:
+  // x[-3:2] is so only for a long x.
+  bool knows_outputs = true;
 
   bool is_idle() const;  // It holds nothing of some split factor.
   Shape local_shape(const TensorMap& tensor) const;

@@ -179,7 +179,8 @@ class CallWriter {
     }
     const FactorMap map = map_at(tracer);
     const Strategy strategy = strategy_at(turn, /*with_lengths=*/true);
-    const RankCall rank_call{call_.pair[turn].call, map, strategy, rank_, node_, std::move(shards)};
+    const RankCall rank_call{call_.pair[turn].call, map, strategy, rank_, node_, std::move(shards),
+                             call_.knows_outputs};
     Builder builder;
     const ValueIds results = emit_call(builder, rank_call, add_operands(builder, rank_call, turn));
     if (tracer.met_coincidence) unsupported("its steps hold only at the typical lengths");

@@ -168,6 +168,16 @@ def test_a_table_is_sliced_to_the_length(typical):
     assert summary["received"] == [0, 0]
 
 
+@pytest.mark.parametrize("pins", [{"x": "[_, _]"}, {"x": "[_, tp]"}])
+@pytest.mark.parametrize("typical", [3, 20])
+def test_a_slice_that_only_short_inputs_fill(typical, pins):
+    model = """
+    g (float[seq, 4] x) => (float[?, 4] y) <int64[1] start = {-3}, int64[1] end = {2}> {
+        y = Slice(x, start, end)
+    }"""
+    serve(model, "tp=2", pins, [{"seq": typical}, {"seq": 1}, {"seq": 4}, {"seq": 9}])
+
+
 def test_a_length_that_must_be_a_multiple():
     model = """
     g (float[seq, 6] x) => (float[?, 6] y) <int64[3] blocks = {-1, 4, 6}, int64[1] within = {1}> {
