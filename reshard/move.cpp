@@ -145,12 +145,19 @@ class Mover {
     using enum Collectives;
     return cheapest({collective_by_dim, collective_by_link, one_collective}, out, [&](Collectives way, Move* steps) {
       if (way == one_collective) return record(kind, group, bytes, to, steps);
-      if (!to.windows.empty()) return kImpossible;
+      if (!to.windows.empty() || (way == collective_by_link && !mixes_links(lost))) return kImpossible;
       const Cost named = by_named_collectives(from, to, way == collective_by_link, steps);
       // On one link a move costs one collective over its ranks. Cutting that by axes could save hops, but only on a
       // mesh that happens to name the parts.
       return one_link && cheaper(named, at_once) ? kImpossible : named;
     });
+  }
+
+  // Whether some dimension loses splits over two kinds of link.
+  bool mixes_links(const Splits& lost) const {
+    return std::ranges::adjacent_find(lost, [&](const Split& a, const Split& b) {
+             return a.dim == b.dim && !go_together(a, b, true);
+           }) != lost.end();
   }
 
   // One collective for each dimension, and with `by_link` for each kind of link.

@@ -90,6 +90,7 @@ class Chooser {
       if (needed == *given_[input]) continue;
       const Cost move = move_cost(map_.inputs[input].type, *given_[input], needed, machine_);
       seconds += move.bytes > 0 ? move.seconds : 0;
+      if (seconds > limit()) return;
       ++changed;
     }
     Burden burden{static_cast<float>(seconds), changed, strategy.splits.size(), places};

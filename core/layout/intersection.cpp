@@ -17,6 +17,7 @@ std::int32_t cut_of(const Split& split, const Split& other) {
     }
   }
   const Axis axis = split.axis;
+  if (axis.index != other.axis.index || axis == other.axis) return 0;
   for (const std::int32_t border : {other.axis.stride, other.axis.span()}) {
     if (border > axis.stride && border < axis.span() && border % axis.stride == 0 && axis.span() % border == 0) {
       return axis.span() / border;

@@ -20,8 +20,11 @@ bool has_no_splits(const Task& task, const Assignment& assignment, TensorId tens
 
 }  // namespace
 
-Obstacles::Obstacles(const Task& task, const std::vector<Pin>& pins)
-    : task_(task), pins_(pins_by_tensor(pins, task.graph)) {}
+Obstacles::Obstacles(const Task& task, const std::vector<Pin>& pins) : task_(task) {
+  // Matching pins takes a while, and only one that splits nothing can be an obstacle.
+  if (std::ranges::any_of(task.pins, [](const auto& pin) { return pin.second.splits.empty(); }))
+    pins_ = pins_by_tensor(pins, task.graph);
+}
 
 const Obstacles::Splittable& Obstacles::splittable(std::int32_t node) {
   const BoundNode& own = task_.graph.nodes[node];
