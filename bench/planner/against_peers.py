@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -48,19 +49,24 @@ def peer(script: Path, *arguments: object) -> dict[str, Any]:
     return answer
 
 
-def pinned(data: Path, model: str, mesh: str) -> Timed:
-    folder = data / "models/full"
-    return run("plan", folder / f"{model}.onnx", "--mesh", mesh, "--pins", folder / f"{model}.megatron.yaml")
+def planning_seconds(*arguments: object) -> float:
+    """From the log's first line, when the model has been read, to its last, when the plan is lowered and measured."""
+    log = subprocess.run([PROGRAM, *map(str, arguments), "--verbose"], capture_output=True, text=True, check=True)
+    times = [datetime.strptime(line.split()[0], "%H:%M:%S.%f") for line in log.stderr.splitlines()]
+    return (times[-1] - times[0]).total_seconds()
 
 
 def against_shardy(data: Path) -> None:
-    own = pinned(data, "llama3_70b", "dp=2,tp=4")
+    """The peer's figure is that of two passes over a module in memory, so ours is also given without reading."""
+    model = data / "models/full/llama3_70b.onnx"
+    command = ("plan", model, "--mesh", "dp=2,tp=4", "--pins", model.with_suffix(".megatron.yaml"))
+    own = run(*command)
+    planning = statistics.median(planning_seconds(*command) for _ in range(REPEATS))
     theirs = peer(data / "peers/shardy_plan.py", round(own.answer["nodes"] / OPERATIONS_IN_A_LAYER))
     seconds = (theirs["propagation_ms"] + theirs["partition_ms"]) / 1e3
-    print(
-        f"llama3_70b, pinned: {own.answer['nodes']} nodes in {own.seconds:.3f} s. Shardy and XLA: "
-        f"{theirs['ops']} operations in {seconds:.3f} s, or {seconds / own.seconds:.2f}x"
-    )
+    print(f"Shardy and XLA: {theirs['ops']} operations in {seconds:.3f} s")
+    for what, ours in {"planning": planning, "the whole command": own.seconds}.items():
+        print(f"llama3_70b, pinned, {own.answer['nodes']} nodes, {what}: {ours:.3f} s ({seconds / ours:.2f}x)")
 
 
 def under_a_limit(data: Path) -> None:
