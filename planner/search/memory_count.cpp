@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <ranges>
+#include <utility>
 
 #include "core/program/packing.h"
 #include "cost/memory.h"
@@ -37,11 +38,12 @@ class MemoryCount::RankTurn {
         detail_(detail) {}
 
   void take(const Turn& turn) {
+    const std::shared_ptr<const Tally> if_dropped = std::exchange(tally_.if_dropped, nullptr);
     switch (turn.kind) {
       case Turn::Kind::load: load(held(turn.tensor, 0)); break;
       case Turn::Kind::share: share(turn.tensor); break;
-      case Turn::Kind::call: call(turn.variable); break;
-      case Turn::Kind::name: name(turn.tensor); break;
+      case Turn::Kind::call: call_or_drop(turn.variable); break;
+      case Turn::Kind::name: name(turn.tensor, if_dropped.get()); break;
     }
     tally_.most_live_bytes = std::max(tally_.most_live_bytes, tally_.live_bytes);
   }
@@ -117,8 +119,9 @@ class MemoryCount::RankTurn {
       }));
     } else if (task_.graph.is_constant(tensor)) {
       tally_.weight_bytes += bytes(own);
-    } else if (!is_unused(tensor)) {
-      tally_.most_live_bytes += bytes(own);
+    } else {
+      tally_.input_bytes += bytes(own);
+      if (!is_unused(tensor)) tally_.most_live_bytes += bytes(own);
     }
     if (!is_unused(tensor)) tally_.live_bytes += live_bytes(own);
   }
@@ -162,9 +165,14 @@ class MemoryCount::RankTurn {
       tally_.live_bytes += bytes(to);
   }
 
-  void name(TensorId tensor) {
-    move(produced(tensor), held(tensor, 0), true);
-    if (is_unused(tensor)) tally_.live_bytes -= bytes(held(tensor, 0));
+  void name(TensorId tensor, const Tally* if_dropped) {
+    const Shard from = produced(tensor), to = held(tensor, 0);
+    if (if_dropped && from.layout != to.layout && demand_of_move(from, to, bytes(from) > 0, true).unread != 0) {
+      tally_ = *if_dropped;
+      tally_.live_bytes += bytes(from);
+    }
+    move(from, to, true);
+    if (is_unused(tensor)) tally_.live_bytes -= bytes(to);
   }
 
   // Whether nothing needs what its readers find, after this one.
@@ -174,10 +182,22 @@ class MemoryCount::RankTurn {
     return !task_.uses[tensor].is_output || as_readers_find(tensor).layout != held(tensor, 0).layout;
   }
 
-  void call(std::int32_t index) {
+  // Rank 0 drops nothing worth counting: it has the longest shards, and keeps its addend of a pending sum.
+  void call_or_drop(std::int32_t index) {
+    const auto& outputs = task_.graph.nodes[index].outputs;
+    std::shared_ptr<Tally> if_dropped;
+    if (rank_ != 0 && outputs.size() == 1 && !count_.formulation_.held[outputs[0]].empty()) {
+      if_dropped = std::make_shared<Tally>(tally_);
+      RankTurn(count_, *if_dropped, rank_, choices_, detail_).call(index, false);
+    }
+    call(index, true);
+    tally_.if_dropped = std::move(if_dropped);
+  }
+
+  void call(std::int32_t index, bool is_read) {
     const BoundNode& node = task_.graph.nodes[index];
     const NodeClass& own = count_.candidates_.of(index);
-    const std::uint64_t unread = demand_of_call(index, kAllOperands).unread;
+    const std::uint64_t unread = demand_of_call(index, kAllOperands, is_read).unread;
     absl::InlinedVector<TensorId, 4> borrowed;  // Read as they are, so that no move may free them.
     std::uint64_t surviving = 0;
     std::int64_t change = 0;
@@ -200,20 +220,20 @@ class MemoryCount::RankTurn {
       if (freed == 0) surviving |= bit;
       change -= freed;
     }
-    meet(demand_of_call(index, ~surviving));
+    meet(demand_of_call(index, ~surviving, is_read));
     for (const TensorId output : node.outputs) {
-      if (output != kAbsent && !(is_unused(output) && count_.formulation_.held[output].empty()))
+      if (is_read && output != kAbsent && !(is_unused(output) && count_.formulation_.held[output].empty()))
         change += bytes(produced(output));
     }
     tally_.live_bytes += change;
   }
 
-  const Demand& demand_of_call(std::int32_t index, std::uint64_t dying) {
-    return demand({Turn::Kind::call, rank_, count_.candidates_.class_of[index], choices_[index], 0, dying},
-                  [&] { return emitted_call(index, dying); });
+  const Demand& demand_of_call(std::int32_t index, std::uint64_t dying, bool is_read) {
+    return demand({Turn::Kind::call, rank_, count_.candidates_.class_of[index], choices_[index], is_read, dying},
+                  [&] { return emitted_call(index, dying, is_read); });
   }
 
-  Demand emitted_call(std::int32_t index, std::uint64_t dying) const {
+  Demand emitted_call(std::int32_t index, std::uint64_t dying, bool is_read) const {
     const BoundNode& node = task_.graph.nodes[index];
     const NodeClass& own = count_.candidates_.of(index);
     std::vector<Operand> operands;
@@ -230,6 +250,7 @@ class MemoryCount::RankTurn {
       const Binding& binding = task_.graph.binding_of(node);
       ValueIds results =
           emit_call(builder, {binding.call, binding.map, own.strategies[choices_[index]], rank_, node.node}, all);
+      if (!is_read) results.clear();
       for (std::size_t i = 0; i < results.size(); ++i)
         results[i] = node.outputs[i] == kAbsent ? ValueId{kAbsent} : builder.name(results[i], node.outputs[i]);
       return results;
@@ -285,8 +306,10 @@ void MemoryCount::advance(Tally& tally, Rank rank, std::size_t turn, const Choic
 }
 
 bool MemoryCount::is_leaner(const Tally& tally, const Tally& other) const {
+  if (tally.if_dropped && !is_leaner(*tally.if_dropped, *other.if_dropped)) return false;
   std::int64_t excess = tally.weight_bytes - other.weight_bytes +
-                        std::max(tally.live_bytes - other.live_bytes, tally.most_live_bytes - other.most_live_bytes);
+                        std::max({tally.live_bytes - other.live_bytes, tally.most_live_bytes - other.most_live_bytes,
+                                  tally.input_bytes - other.input_bytes});
   // It may yet need those that only the other has.
   for (const std::int32_t constant : other.constants) {
     if (excess > 0) break;

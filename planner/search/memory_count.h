@@ -6,6 +6,8 @@
 // a plan that passes it must still be measured.
 #pragma once
 
+#include <algorithm>
+#include <memory>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
@@ -22,9 +24,15 @@ struct Tally {
   std::int64_t weight_bytes = 0;
   std::int64_t live_bytes = 0;
   std::int64_t most_live_bytes = 0;
+  std::int64_t input_bytes = 0;                     // At the start all inputs are live, even those that nothing reads.
   absl::InlinedVector<std::int32_t, 12> constants;  // The shared ones among the weights, in ascending order.
+  // After a call: the tally if the rank drops it, as it does when the next turn's move does not read the result.
+  std::shared_ptr<const Tally> if_dropped;
 
-  std::int64_t peak_bytes() const { return weight_bytes + most_live_bytes; }
+  // The least, whatever the next turn chooses.
+  std::int64_t peak_bytes() const {
+    return if_dropped ? if_dropped->peak_bytes() : weight_bytes + std::max(most_live_bytes, input_bytes);
+  }
 };
 
 class MemoryCount {

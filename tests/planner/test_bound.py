@@ -101,3 +101,25 @@ def test_a_call_that_gives_nothing_takes_no_memory():
          int64[3] shape = {8,3,3}> { nothing = Slice(x, starts, ends, axes, steps)  y = Reshape(x, shape) }"""
     limit = 2 * 4 * 9 * 4 + 3 * 8 + 16  # Half of x and of y, the shape, and an index or two.
     assert shard(model, "a=2", {}, "--memory", limit)["measured"]["peak_bytes"] <= limit
+
+
+def test_a_call_whose_result_a_rank_drops_takes_none_of_its_memory():
+    model = """g (uint8[3] x) => (uint8[1,3,1,1] y)
+        <int64[1] starts = {2}, int64[1] ends = {1}, int64[1] axes = {1}, int64[1] steps = {-2}, int64[1,2] at = {0,0},
+         uint8[1,2] more = {1,2}, int64[1,3] picks = {0,0,-1}, int64[4] shape = {1,3,1,1}, uint8 low = {1},
+         uint8 high = {9}> {
+        row = Flatten<axis = 0>(x)  one = Slice(row, starts, ends, axes, steps)
+        sum = ScatterElements<axis = 1, reduction = "add">(one, at, more)  three = GatherElements<axis = -1>(sum, picks)
+        column = Reshape(three, shape)  clipped = Clip(column, low, high)  y = Add(clipped, clipped) }"""
+    assert shard(model, "a=2,b=2", {"y": "[_, a, _, _]"}, "--memory", 84)["measured"]["peak_bytes"] <= 84
+
+
+def test_an_input_that_nothing_reads_is_in_memory_at_the_start(tmp_path):
+    model = """g (int64[1,3] x, float[13,4] table) => (int64[1,2] y, int64[1,3] all, float[0,3,4] nothing)
+        <int64[1] starts = {0}, int64[1] ends = {2}, int64[1] axes = {1}, int64[2] sizes = {1,0}> {
+        y = Slice(x, starts, ends, axes)  all, none = Split(x, sizes)  nothing = Gather(table, none) }"""
+    device = {"flops": 1e6, "bandwidth": 1e6, "memory": UNLIMITED}
+    cluster = cluster_file(tmp_path, device=device, links={"default": {"bandwidth": 1e5, "latency": 0}})
+    request = (saved(parse(model), tmp_path / "model.onnx"), "--mesh", "a=2,b=2", "--cluster", cluster)
+    pinned = plan(*request, "--pin", "x=[_, _]", "--pin", "table=[a, b]")
+    assert plan(*request, "--memory", pinned["peak_bytes"])["seconds"] <= SETTLED * pinned["seconds"]
