@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <random>
 
+#include "core/layout/digits.h"
+
 namespace shardwright {
 namespace {
 
@@ -175,14 +177,9 @@ struct HeldDigit {
 
 absl::InlinedVector<HeldDigit, 4> held_digits(const Splits& splits, const Shape& shape, Rank rank) {
   absl::InlinedVector<HeldDigit, 4> digits;
-  for (std::size_t i = 0; i < splits.size();) {
-    const Split& first = splits[i];
-    Splits alone;
-    for (; i < splits.size() && same_digit(first, splits[i]); ++i)
-      alone.push_back({0, splits[i].axis, 1, splits[i].uneven});
-    const Runs held = local_indices(alone, first.extent(), rank);
-    digits.push_back({first.dim, shape[first.dim] / first.end(), first.extent(), held.empty() ? Interval() : held[0]});
-  }
+  for_each_digit(splits, rank, [&](const Split& digit, Interval held) {
+    digits.push_back({digit.dim, shape[digit.dim] / digit.end(), digit.extent(), held});
+  });
   return digits;
 }
 

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "core/support/refusal.h"
 #include "cost/memory.h"
 #include "planner/control/body_spans.h"
 #include "planner/estimate/counted_ranks.h"
@@ -52,9 +53,30 @@ Footprint largest_footprint(const Task& task, const Program& program, std::span<
   return largest;
 }
 
+// A collective of flat pieces takes a few instructions for each member of its group, on every rank.
+void check_size(const Program& program) {
+  constexpr std::int64_t kMostPieces = 1 << 21;
+  std::int64_t pieces = 0;
+  for (const Program::Step& step : program.steps) {
+    const auto* transfer = std::get_if<Program::Transfer>(&step.action);
+    if (!transfer) continue;
+    for (const MoveStep& each : *transfer->move) {
+      const bool is_flat = each.split_dim == kFlat && each.concat_dim == kFlat;
+      if (each.collective && each.collective != CollectiveKind::all_reduce && is_flat) pieces += group_size(each.group);
+    }
+  }
+  if (pieces > kMostPieces) {
+    refuse(
+        "the plan's reshards would have a device pack {} pieces, which is above the limit of {}; pin the weights, "
+        "or allow more memory",
+        pieces, kMostPieces);
+  }
+}
+
 }  // namespace
 
 Footprint program_footprint(const Task& task, const Program& program) {
+  check_size(program);
   const std::vector<Rank> ranks = ranks_to_count(task, program);
   const auto count = [&](std::span<const Rank> some) { return largest_footprint(task, program, some); };
   if (ranks.size() == 1) return count(ranks);

@@ -123,3 +123,11 @@ def test_an_input_that_nothing_reads_is_in_memory_at_the_start(tmp_path):
     request = (saved(parse(model), tmp_path / "model.onnx"), "--mesh", "a=2,b=2", "--cluster", cluster)
     pinned = plan(*request, "--pin", "x=[_, _]", "--pin", "table=[a, b]")
     assert plan(*request, "--memory", pinned["peak_bytes"])["seconds"] <= SETTLED * pinned["seconds"]
+
+
+def test_a_plan_with_millions_of_pieces_to_pack_is_refused(tmp_path):
+    body = " ".join(f"x{i + 1} = Tanh(x{i})" for i in range(40))
+    model = saved(parse(f"g (float[256,256] x0) => (float[256,256] x40) {{ {body} }}"), tmp_path / "model.onnx")
+    pins = [word for i in range(41) for word in ("--pin", f"x{i}={'[a, b]' if i % 2 else '[b, a]'}")]
+    with pytest.raises(Refused, match="pieces, which is above the limit of 2097152"):
+        plan(model, "--mesh", "a=256,b=256", "--cluster", cluster_file(tmp_path), *pins)
