@@ -120,7 +120,7 @@ class MemoryCount::RankTurn {
     } else if (task_.graph.is_constant(tensor)) {
       tally_.weight_bytes += bytes(own);
     } else {
-      tally_.input_bytes += bytes(own);
+      if (count_.has_unread_input_) tally_.input_bytes += bytes(own);
       if (!is_unused(tensor)) tally_.most_live_bytes += bytes(own);
     }
     if (!is_unused(tensor)) tally_.live_bytes += live_bytes(own);
@@ -165,9 +165,24 @@ class MemoryCount::RankTurn {
       tally_.live_bytes += bytes(to);
   }
 
+  bool ignores_operand(Shard from, Shard to) {
+    return from.layout != to.layout && demand_of_move(from, to, bytes(from) > 0, true).unread != 0;
+  }
+
+  // Whether it can be held in a layout that needs nothing of this rank's result.
+  bool may_drop(TensorId tensor) {
+    if (count_.formulation_.held[tensor].empty()) return false;
+    const Shard from = produced(tensor);
+    const auto ignores_it = [&](LayoutId to) { return ignores_operand(from, {tensor, from.type, to}); };
+    const auto [entry, is_new] = count_.droppable_.try_emplace({tensor, from.layout, rank_});
+    if (is_new)
+      entry->second = std::ranges::any_of(layouts_[count_.formulation_.held[tensor][0].choices].layouts, ignores_it);
+    return entry->second;
+  }
+
   void name(TensorId tensor, const Tally* if_dropped) {
     const Shard from = produced(tensor), to = held(tensor, 0);
-    if (if_dropped && from.layout != to.layout && demand_of_move(from, to, bytes(from) > 0, true).unread != 0) {
+    if (if_dropped && ignores_operand(from, to)) {
       tally_ = *if_dropped;
       tally_.live_bytes += bytes(from);
     }
@@ -186,7 +201,7 @@ class MemoryCount::RankTurn {
   void call_or_drop(std::int32_t index) {
     const auto& outputs = task_.graph.nodes[index].outputs;
     std::shared_ptr<Tally> if_dropped;
-    if (rank_ != 0 && outputs.size() == 1 && !count_.formulation_.held[outputs[0]].empty()) {
+    if (rank_ != 0 && outputs.size() == 1 && may_drop(outputs[0])) {
       if_dropped = std::make_shared<Tally>(tally_);
       RankTurn(count_, *if_dropped, rank_, choices_, detail_).call(index, false);
     }
@@ -273,6 +288,8 @@ MemoryCount::MemoryCount(const Task& task, const Candidates& candidates, const F
       if (gives_something(task.graph, reader.node)) last_reader_[tensor] = reader;
     }
   }
+  has_unread_input_ =
+      std::ranges::any_of(task.graph.inputs, [&](TensorId input) { return last_reader_[input].node == kAbsent; });
   std::vector<bool> has_turn(formulation.problem.variables.size());
   const auto add = [&](TensorId tensor, std::size_t count) {
     if (tensor == kAbsent) return;

@@ -24,7 +24,7 @@ struct Tally {
   std::int64_t weight_bytes = 0;
   std::int64_t live_bytes = 0;
   std::int64_t most_live_bytes = 0;
-  std::int64_t input_bytes = 0;                     // At the start all inputs are live, even those that nothing reads.
+  std::int64_t input_bytes = 0;  // All inputs are live at the start. It is counted only if some are never read.
   absl::InlinedVector<std::int32_t, 12> constants;  // The shared ones among the weights, in ascending order.
   // After a call: the tally if the rank drops it, as it does when the next turn's move does not read the result.
   std::shared_ptr<const Tally> if_dropped;
@@ -96,6 +96,8 @@ class MemoryCount {
   const Formulation& formulation_;
   std::vector<Turn> turns_;
   ById<TensorId, Socket> last_reader_;  // Of those that give something. A call whose results are all empty is not run.
+  bool has_unread_input_ = false;
+  absl::flat_hash_map<std::tuple<TensorId, LayoutId, Rank>, bool> droppable_;  // By the layout that is produced.
   // By kind of turn, rank, type or class, two choices, and a bit for each value that dies.
   absl::node_hash_map<std::tuple<Turn::Kind, Rank, std::int32_t, std::int32_t, std::int32_t, std::uint64_t>, Demand>
       demands_;
