@@ -13,10 +13,11 @@ auto memoised(Map& known, const typename Map::key_type& key, const Make& make) {
   return found != known.end() ? found->second : known[key] = make();
 }
 
+// The solver takes this cost to rule a choice out.
+inline constexpr solver::Cost kForbidden = solver::Cost{1} << 59;
+
 class ProblemBuilder {
  protected:
-  static constexpr solver::Cost kForbidden = solver::Cost{1} << 59;
-
   // `passes` is about how many times a step goes over the graph.
   ProblemBuilder(const Task& task, const Candidates& candidates, double passes);
 

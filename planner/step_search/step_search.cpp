@@ -237,6 +237,7 @@ void StepSearch::fit_to_memory(const Trial& fastest, Objective objective, StepFo
   solve_near(trials_.fits(best.trial) ? best.trial : fastest, objective, best);
   const bool is_tight = best.trial.options.microbatches > 1 && !best.trial.options.buckets;
   if (!trials_.fits(best.trial) || (is_tight && !is_done())) try_leanest(fastest, objective, best);
+  if (!trials_.fits(best.trial)) offer(solver_.probed(candidates_, best.trial), best);
   for (int round = 0; round < kMostAlternations && trials_.fits(best.trial) && !is_done(); ++round) {
     // More microbatches repeat the gathers, which may then no longer hide.
     const std::vector<Objective> others = other_objectives(best.trial);

@@ -1,6 +1,9 @@
 #include "planner/step_search/step_solver.h"
 
+#include <utility>
+
 #include "planner/search/choices.h"
+#include "planner/search/problem_builder.h"
 #include "planner/step_search/gradient_choices.h"
 #include "planner/step_search/step_usages.h"
 
@@ -9,6 +12,9 @@ namespace {
 
 // Up to this many steps in an outline, a solve is so quick that many are affordable.
 constexpr std::size_t kMostStepsOfASmallOutline = 2000;
+
+constexpr std::size_t kMostStepsProbed = 400;
+constexpr int kMostProbes = 1500;
 
 // Adds the steps at which the solver's own count is over the limit: all of them, or only the worst.
 bool watch_overflows(std::vector<std::int64_t>& watched, const std::vector<std::int64_t>& totals, std::int64_t limit) {
@@ -110,6 +116,36 @@ StepSolver::Solved StepSolver::within_limit(const Candidates& candidates, const 
     if (!watches_more || !count_is_close) missed = std::max(missed, uncounted);
   }
   return best;
+}
+
+Trial StepSolver::probed(const Candidates& candidates, Trial near) {
+  const StepOptions options = near.options;
+  const StepProgram& outline = trials_.outline(options);
+  if (outline.steps.size() > kMostStepsProbed) return near;
+  const Candidates own = with_gradients(task_, for_microbatches(task_, candidates, options.microbatches));
+  Formulation formulation = formulate_step(task_, own, outline, prices_, kDeviceTime);
+  solver::Problem& problem = formulation.problem;
+  StepUsages(task_, own, outline, formulation).count_everywhere(problem);
+  problem.limit = trials_.limit();
+  // The solver's count is below the true peak, so if that overflows nothing fits.
+  if (solver::solve(problem).peak > *problem.limit) return near;
+
+  int probes = 0;
+  for (solver::Variable& variable : problem.variables) {
+    const solver::TableId costs = std::exchange(variable.costs, problem.tables.size());
+    problem.tables.emplace_back();
+    for (std::size_t choice = 0; choice < problem.tables[costs].size(); ++choice) {
+      if (++probes > kMostProbes || is_over()) return near;
+      problem.tables.back().assign(problem.tables[costs].size(), kForbidden);
+      problem.tables.back()[choice] = problem.tables[costs][choice];
+      const solver::Solution solution = solver::solve(problem);
+      if (solution.cost >= kForbidden || solution.peak > *problem.limit) continue;
+      const auto layouts = std::make_shared<const Assignment>(formulation.assignment(own, solution.choices));
+      trials_.keep_better(near, trials_.run(layouts, options));
+    }
+    variable.costs = costs;
+  }
+  return near;
 }
 
 }  // namespace shardwright

@@ -29,6 +29,10 @@ class StepSolver {
   // where the peak is. The bound, for plans that fit, is proved only without buckets, and is otherwise 0.
   Solved within_limit(const Candidates& candidates, const Trial& near, const Objective& objective = kDeviceTime);
 
+  // The last resort for a small step: solves with each choice of each variable fixed in turn, as a pin would fix it.
+  // The best that fits, or else the one of the least peak, which may be `near`.
+  Trial probed(const Candidates& candidates, Trial near);
+
   // Whether the time that the user gave is up, or the user has ended the search.
   bool is_over() const;
 

@@ -5,6 +5,7 @@ import math
 import random
 
 import pytest
+import shardwright
 from harness import Refused, parse, shard
 from networks import cluster_file, perceptron, plan, saved
 
@@ -131,3 +132,16 @@ def test_a_plan_with_millions_of_pieces_to_pack_is_refused(tmp_path):
     pins = [word for i in range(41) for word in ("--pin", f"x{i}={'[a, b]' if i % 2 else '[b, a]'}")]
     with pytest.raises(Refused, match="pieces, which is above the limit of 2097152"):
         plan(model, "--mesh", "a=256,b=256", "--cluster", cluster_file(tmp_path), *pins)
+
+
+def test_a_small_step_is_not_refused_if_one_choice_makes_it_fit(tmp_path):
+    model = parse(f"""g (float[3,12,4] x, float[12] scale) => (float[3,12,4] y, float[3,6,4] z, float[3,6,2,2] parts)
+        <float[12] bias = {{{",".join("1" * 12)}}}, float[6,12] w = {{{",".join("1" * 72)}}},
+         int64[4] shape = {{3,6,2,2}}> {{
+        y = InstanceNormalization(x, scale, bias)  z = MatMul(w, x)  parts = Reshape(z, shape) }}""")
+    links = {"default": {"bandwidth": 1e6, "latency": 1e-5}}
+    options = {"train": True, "cluster": {"device": {"flops": 1e6, "bandwidth": 1e6}, "links": links}}
+    path = saved(model, tmp_path / "model.onnx")
+    pinned = shardwright.plan(path, "a=2,b=2", pins={"scale": "[a]", "x": "[_, a, b]"}, **options)
+    limit = pinned.peak_bytes + 30
+    assert shardwright.plan(path, "a=2,b=2", memory=limit, **options).peak_bytes <= limit
