@@ -46,21 +46,21 @@ void search(Tables& tables, const Model& model, Incumbent& incumbent) {
   if (!limit_binds) incumbent.offer(unlimited.choices, unlimited.cost);
   if (incumbent.is_within(0)) return;
 
-  if (limit_binds) {
-    const SearchModel search_model(tables, model);
-    offer(tables, model, min_memory_choices(search_model), incumbent);
-    if (unlimited.cost - unlimited.bound <= kMaxHubGap * unlimited.cost) {
-      const bool is_ladder = minimiser.core_size() >= kLargeCore;
-      if (is_ladder)
-        search_peaks(tables, model, search_model, minimiser, unlimited.choices, kSmallGap, kPeakWork, incumbent);
-      if (!is_ladder || !incumbent.is_within(kLargeGap))
-        search_resident(tables, model, kSmallGap, kResidentWork, incumbent);
-    }
+  // Made on demand, since most problems whose limit does not bind never need it.
+  std::optional<SearchModel> made;
+  const auto search_model = [&]() -> const SearchModel& { return made ? *made : made.emplace(tables, model); };
+  if (limit_binds) offer(tables, model, min_memory_choices(search_model()), incumbent);
+  if (limit_binds && unlimited.cost - unlimited.bound <= kMaxHubGap * unlimited.cost) {
+    const bool is_ladder = minimiser.core_size() >= kLargeCore;
+    if (is_ladder)
+      search_peaks(tables, model, search_model(), minimiser, unlimited.choices, kSmallGap, kPeakWork, incumbent);
+    if (!is_ladder || !incumbent.is_within(kLargeGap))
+      search_resident(tables, model, kSmallGap, kResidentWork, incumbent);
   }
   branch_and_bound(tables, model, kBranchWork, incumbent);
   const double gap = incumbent.options().seconds ? kTinyGap : kSmallGap;
   if (!incumbent.is_within(gap))
-    explore(SearchModel(tables, model), gap, kExploreWork * std::min(incumbent.gap() / kLargeGap, 1.0), incumbent);
+    explore(search_model(), gap, kExploreWork * std::min(incumbent.gap() / kLargeGap, 1.0), incumbent);
 }
 
 // The best choices found that fit, and a bound, for the part of the problem that `model` keeps.
