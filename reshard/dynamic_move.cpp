@@ -29,10 +29,9 @@ bool admits(const TensorType& type, const Layout& from, const Move& move) {
   if (type.varying.empty() || elements(type.shape) == 0) return true;
   const Layout* layout = &from;
   for (const MoveStep& step : move) {
-    const bool has_pieces = step.collective && step.collective != CollectiveKind::all_reduce;
-    const bool is_flat = has_pieces && step.split_dim == kFlat && step.concat_dim == kFlat;
     const auto is_in_line = [&](const Varying& each) { return keeps_pieces_in_line(type, each.dim, *layout, step); };
-    if (is_flat || !admits(type, step.result.splits) || !std::ranges::all_of(type.varying, is_in_line)) return false;
+    if (step.is_flat() || !admits(type, step.result.splits) || !std::ranges::all_of(type.varying, is_in_line))
+      return false;
     layout = &step.result;
   }
   return true;

@@ -36,7 +36,7 @@ class StepEmitter {
     if (step_.collective == CollectiveKind::all_reduce) {
       return builder_.collective(collective(), value, builder_.shape(value));
     }
-    return step_.split_dim == kFlat && step_.concat_dim == kFlat ? in_flat_pieces(value) : along_dims(value);
+    return step_.is_flat() ? in_flat_pieces(value) : along_dims(value);
   }
 
  private:

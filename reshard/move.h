@@ -27,6 +27,11 @@ struct MoveStep {
   int concat_dim = kFlat;  // AllGather, AllToAll.
   Layout result;
   Cost cost;
+
+  // Whether it is a collective whose members' pieces are packed into one flat buffer.
+  bool is_flat() const {
+    return collective && collective != CollectiveKind::all_reduce && split_dim == kFlat && concat_dim == kFlat;
+  }
 };
 
 using Move = std::vector<MoveStep>;

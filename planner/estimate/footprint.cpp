@@ -61,8 +61,7 @@ void check_size(const Program& program) {
     const auto* transfer = std::get_if<Program::Transfer>(&step.action);
     if (!transfer) continue;
     for (const MoveStep& each : *transfer->move) {
-      const bool is_flat = each.split_dim == kFlat && each.concat_dim == kFlat;
-      if (each.collective && each.collective != CollectiveKind::all_reduce && is_flat) pieces += group_size(each.group);
+      if (each.is_flat()) pieces += group_size(each.group);
     }
   }
   if (pieces > kMostPieces) {
